@@ -69,6 +69,7 @@ def annotate(
     params: Mapping[str, Any] | None = None,
     plugins: Files = (),
     cells_in: str | None = None,
+    check_fit: bool = True,
 ) -> pd.DataFrame:
     """Label ATAC cells from the column `label_key` of an RNA reference. Each input is an AnnData or a file.
 
@@ -78,10 +79,10 @@ def annotate(
     """
     settings = Settings(method, layer, seed, threads, params, plugins, cells_in)
     sources = Sources(reference, activity, peaks, bridge_rna, bridge_peaks, gene_models)
-    return transfer_labels(sources, label_key, settings).delivered(sources.query)
+    return transfer_labels(sources, label_key, settings, check_fit).delivered(sources.query)
 
 
-def transfer_labels(sources: Sources, label_key: str, settings: Settings) -> Outcome:
+def transfer_labels(sources: Sources, label_key: str, settings: Settings, check_fit: bool = True) -> Outcome:
     method = settings.chosen("annotator")
     try:
         with progress("Reading"):
@@ -106,7 +107,7 @@ def transfer_labels(sources: Sources, label_key: str, settings: Settings) -> Out
         command="annotate",
         cells=query,
         columns=columns,
-        stored=settings.stored(method, label_key=label_key),
+        stored=settings.stored(method, label_key=label_key, check_fit=check_fit),
         summary=summary.astype({"type": object}).rename(index=str),
         notes=tuple(notes),
     )
