@@ -18,6 +18,8 @@ class Droplets(Hashed):
     counts: Counts
     genes: np.ndarray
     expected_rate: float
+    rate_is_known: bool = False
+    """Whether someone gave the rate. Otherwise it follows from the number of droplets, and may be far off."""
 
     @classmethod
     def of(cls, counts: Counts, genes: np.ndarray | None = None) -> "Droplets":

@@ -37,13 +37,13 @@ def screen(
     """`rate` is the expected one, if the user knows it."""
     scores, calls = np.full(counts.shape[0], np.nan), np.zeros(counts.shape[0], bool)
     counts, genes, cells = _standard_form(counts, genes)
-    rate = expected_rate(len(cells)) if rate is None else rate
+    known, rate = rate is not None, expected_rate(len(cells)) if rate is None else rate
     try:
         if len(cells) < FEWEST_CELLS:
             raise NotApplicable(
                 f"it has {counted(len(cells), 'cell')} with counts, and {FEWEST_CELLS} are needed"
             )
-        found = detect(Droplets(counts, genes, rate))
+        found = detect(Droplets(counts, genes, rate, known))
     except NotApplicable as refusal:
         return Screened(scores, calls, rate, notes=(f"not scored: {refusal}",))
     except MethodFailed as failure:  # other people's methods rarely expect so few cells

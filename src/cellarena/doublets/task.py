@@ -50,7 +50,11 @@ def present(droplets: Droplets) -> Presented:
             None if found.note is None else str(found.note),
         )
 
-    on_request = {"genes": droplets.genes.copy(), "expected_rate": droplets.expected_rate}
+    on_request = {
+        "genes": droplets.genes.copy(),
+        "expected_rate": droplets.expected_rate,
+        "rate_is_known": droplets.rate_is_known,
+    }
     return Presented(droplets.counts[order], on_request, accept)
 
 
