@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, Literal, TypeVar, get_args, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,6 +41,10 @@ class Traits:
         for name, values in {**lists, **self.grid}.items():
             if not isinstance(values, list | tuple | range):
                 raise TypeError(f"{name} is {values!r}; give a list, such as [{values!r}]")
+
+    def was_designed_on(self, dataset: str) -> bool:
+        """A pattern such as `cline-ch*` also covers the whole set of which a part was used."""
+        return any(fnmatchcase(dataset.casefold(), pattern.casefold()) for pattern in self.designed_on)
 
 
 @dataclass(frozen=True)

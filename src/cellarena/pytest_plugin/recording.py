@@ -78,7 +78,7 @@ def _record(
         description=method.description,
         citation=method.traits.citation,
         reimplementation=method.traits.reimplementation,
-        designed_on_dataset=dataset.name in method.traits.designed_on,
+        designed_on_dataset=method.traits.was_designed_on(dataset.name),
         requires=list(method.traits.requires),
         test=item.nodeid,
         run=arena.shared["run"],

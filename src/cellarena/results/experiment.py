@@ -69,6 +69,8 @@ class Bound:
     at_least: float = -math.inf
     at_most: float = math.inf
     where: dict[str, Any] = field(default_factory=dict)
+    each: str | None = None
+    """Hold for every "case", or for the mean at every level of a parameter or of "dataset", not only overall."""
     min_datasets: int = 1
     exempt: list[str] = field(default_factory=list)
 
