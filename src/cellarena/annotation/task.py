@@ -37,9 +37,10 @@ _SUM_TOLERANCE = 1e-3
 
 
 def present(given: Transfer) -> Presented:
-    reference, query = row_order(len(given.labels), "reference"), row_order(given.query_cells, "query")
+    reference = row_order(len(given.labels), given.reference)
+    query = row_order(given.query_cells, given.activity, given.peaks, given.reference)
     if bridge := given.bridge:
-        rows = row_order(bridge.rna.shape[0], "bridge")
+        rows = row_order(bridge.rna.shape[0], bridge.rna)
         bridge = Bridge(bridge.rna[rows], bridge.peaks[rows])
     shuffled = replace(
         given,

@@ -20,7 +20,7 @@ def de_accuracy(capture: Capture, removed: Bools, test: str) -> dict[str, float]
     """Of the genes found between the two cell types. Half the doublets join each, as in the thesis's script."""
     assert capture.cell_type is not None
     assert capture.changed_genes is not None
-    group = np.where(capture.is_doublet, np.arange(len(removed)) % 2, capture.cell_type)
+    group = np.where(capture.is_doublet, np.cumsum(capture.is_doublet) % 2, capture.cell_type)
     pvalues = TESTS[test](capture.counts[~removed], group[~removed] == 0)
     return gene_accuracy(pvalues, capture.changed_genes)
 

@@ -30,7 +30,7 @@ def {name}(counts: Counts, *, seed: int, at_least: int = 2) -> Floats:
 
 def present(droplets: Droplets) -> Presented:
     count = droplets.counts.shape[0]
-    order = row_order(count)
+    order = row_order(count, droplets.counts)
     back = np.argsort(order)
 
     def accept(output: Any) -> Detection:

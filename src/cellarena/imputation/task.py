@@ -31,7 +31,7 @@ def {name}(observed: Observed, *, seed: int, weight: float = 0.5) -> Floats:
 
 def present(observed: Observed) -> Presented:
     shape = observed.counts.shape
-    order = row_order(shape[0])
+    order = row_order(shape[0], observed.counts)
 
     def accept(output: Any) -> Imputed:
         with np.errstate(over="ignore"):  # refused by the second check, as infinite

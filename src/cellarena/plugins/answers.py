@@ -5,14 +5,20 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from cellarena.base.arrays import Ints
+from cellarena.base.arrays import Counts, Ints
 from cellarena.base.errors import MethodFailed
-from cellarena.base.hashing import derive_seed
+from cellarena.base.hashing import digest
+from cellarena.numerics.matrix import genes_detected, library_sizes
 
 
-def row_order(count: int, *part: str) -> Ints:
-    """Files are often sorted by label, so a method gets their rows in this order instead."""
-    return np.random.default_rng(derive_seed("row order", *part, count)).permutation(count)
+def row_order(count: int, *matrices: Counts | None) -> Ints:
+    """Files are often sorted by label, so a method gets their rows in this order instead.
+
+    The seed is a hash of the matrices' row totals in the file's order, so only one who knows that order can
+    undo the shuffle. Totals, unlike the counts, stay the same when a merge adds or reorders genes.
+    """
+    totals = [(library_sizes(m), genes_detected(m).astype(np.int64)) for m in matrices if m is not None]
+    return np.random.default_rng(int(digest(totals), 16)).permutation(count)
 
 
 def checked_array(values: Any, what: str, shape: tuple[int, ...]) -> np.ndarray:
