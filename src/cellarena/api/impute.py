@@ -12,6 +12,7 @@ from cellarena.api.settings import Files, Settings
 from cellarena.base.arrays import Floats, Ints
 from cellarena.base.errors import InputError, NotApplicable
 from cellarena.base.text import counted
+from cellarena.data.captures import find_samples
 from cellarena.data.cells import Cells, reading
 from cellarena.data.limits import check_memory
 from cellarena.data.read import open_cells
@@ -28,6 +29,7 @@ def impute(
     adata: Any,
     method: str = "distil",
     *,
+    batch_key: str | None = None,
     layer: str | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -38,18 +40,20 @@ def impute(
     """Denoise an AnnData, a file, a data frame or a cells × genes matrix of raw counts.
 
     Returns cells × genes values on the scale of counts. An AnnData also gets them in `layers["imputed"]`, and the
-    settings in `uns["cellarena_impute"]`; its counts stay. The options are those of `cellarena impute`.
+    settings in `uns["cellarena_impute"]`; its counts stay. `batch_key` names the column of samples, whose differences
+    are kept; by default the barcodes and columns show them. The other options are those of `cellarena impute`.
     """
     settings = Settings(method, layer, seed, threads, params, plugins, cells_in)
-    return denoise(adata, settings).delivered(adata)
+    return denoise(adata, settings, batch_key).delivered(adata)
 
 
-def denoise(given: Any, settings: Settings) -> Outcome:
+def denoise(given: Any, settings: Settings, batch_key: str | None = None) -> Outcome:
     if settings.layer == IMPUTED:
         raise InputError(f"the layer {IMPUTED} would be overwritten by the result; rename it first")
     method = settings.chosen("imputer")
     with progress("Reading"):
-        cells = open_cells(given, settings.request())
+        cells = open_cells(given, settings.request(batch_key))
+        samples, sample_notes = find_samples(cells, batch_key)
         shape, places = (len(cells.obs), len(cells.content.var)), _places_in_main_matrix(cells)
         with reading(cells.selection.origin):
             remedy = "the result is dense, so impute fewer cells or genes at a time"
@@ -58,7 +62,8 @@ def denoise(given: Any, settings: Settings) -> Outcome:
     rows, genes = np.flatnonzero(genes_detected(counts)), np.flatnonzero(cells_detecting(counts))
     with progress(method.name):
         try:
-            observed = observe(counts if len(rows) == shape[0] else counts[rows], genes)
+            numbers = None if samples is None else np.unique(samples[rows], return_inverse=True)[1]
+            observed = observe(counts if len(rows) == shape[0] else counts[rows], genes, numbers)
             del counts
             values = call(method, observed, seed=int(settings.seed), threads=settings.cores).as_counts()
         except NotApplicable as refusal:
@@ -69,10 +74,11 @@ def denoise(given: Any, settings: Settings) -> Outcome:
         cells=cells,
         columns=pd.DataFrame(index=cells.obs.index),
         layer=_placed(values, rows, places[genes], shape),
-        stored=settings.stored(method),
+        stored=settings.stored(method, batch_key=batch_key),
         summary=pd.DataFrame({"cells": [len(rows)], "genes": [np.count_nonzero(places[genes] >= 0)]}, ["0"]),
         notes=cells.notes
         + ("They are zero in the result.",) * (cells.selection.features is not None)
+        + sample_notes
         + (f"Zeros stay for {counted(empty, 'cell')} with no counts.",) * bool(empty),
     )
 

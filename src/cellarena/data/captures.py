@@ -1,4 +1,4 @@
-"""Which cells were captured together. Doublets form only within a capture."""
+"""Which cells belong together: doublets form within a capture, and denoising must keep samples apart."""
 
 import re
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from cellarena.base.arrays import Ints
 from cellarena.base.errors import InputError
+from cellarena.base.text import counted
 from cellarena.data.cells import Cells
 from cellarena.data.limits import LARGEST_CAPTURE
 
@@ -15,10 +16,20 @@ BARCODE_TAG = "barcode_tag"
 WHOLE = "all"
 
 _LARGEST_USUAL_CAPTURE = 30_000
-_FEWEST_IN_A_GROUP = 10
+_FEWEST_IN_A_GROUP, _FEWEST_IN_A_NAMED_SAMPLE = 10, 3
 _OWN_PART = re.compile(r"[ACGTN]{12,}|^\d+_\d+_\d+(?=__)")  # bases, or Parse's three wells
 _TELLING = re.compile(
     r"(capture|lane|channel|gem)|(librar|batch|orig\.ident)|(sample)|(run|pool|plate)", re.IGNORECASE
+)
+_OF_THE_DESIGN = re.compile(
+    r"donor|patient|subject|individual|mouse|animal|condition|treat|stim|genotype|disease|time|replicate|hash|hto",
+    re.IGNORECASE,
+)
+# Columns that an analysis derived from the counts: keeping their differences would confirm that analysis.
+_DERIVED = re.compile(
+    r"cell.?(type|class|state|ontology)|cluster|leiden|louvain|_res\b|annot|label|ident|phase|predict"
+    r"|doublet|outlier|pseudotime|count|feature|genes|umi|percent|pct|score",
+    re.IGNORECASE,
 )
 
 
@@ -26,10 +37,55 @@ def split_captures(cells: Cells, key: str | None, *, single: bool) -> tuple[dict
     """Each capture's rows by its name, and notes."""
     if key is None:
         return {WHOLE: np.arange(len(cells.obs))}, () if single else _check_single(cells)
-    if not isinstance(key, str):
-        raise InputError(f"--batch-key is {key!r}; name one column")
     if single:
         raise InputError("give --batch-key or --single-capture, not both")
+    codes, names = _named_groups(cells, key)
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(names, groups, strict=True)), ()
+
+
+def find_samples(cells: Cells, key: str | None) -> tuple[Ints | None, tuple[str, ...]]:
+    """Each cell's sample as a number, or None if there is one sample; and notes.
+
+    Without a key, cells share a sample if they agree in every column that may describe one. Taking a column too
+    many costs a little smoothing, and missing one erases a result.
+    """
+    if key is not None:
+        samples, names = _named_groups(cells, key)
+        return (samples if len(names) > 1 else None), (f"{counted(len(names), 'sample')} by {key}.",)
+    samples, used = np.zeros(len(cells.obs), np.intp), []
+    for name, codes, fewest in _sample_columns(cells.obs):
+        finer = pd.factorize(samples * (codes.max() + 1) + codes)[0]
+        if samples.max() < finer.max() < len(samples) / fewest:
+            samples = finer
+            used.append(name)
+    if not used:
+        return None, ("Taken as one sample: no column or barcode tag shows more. --batch-key names them.",)
+    return samples, (f"{samples.max() + 1:,} samples by {' and '.join(used)}. --batch-key names others.",)
+
+
+def _sample_columns(obs: pd.DataFrame) -> list[tuple[str, Ints, int]]:
+    """Name, codes, and the mean size below which groups are no samples; the most telling first."""
+    named, others = [], []
+    for name, values in obs.items():
+        if _TELLING.search(str(name)) or _OF_THE_DESIGN.search(str(name)):
+            named.append((str(name), _codes(values), _FEWEST_IN_A_NAMED_SAMPLE))
+        elif not _DERIVED.search(str(name)):
+            others.append((str(name), _codes(values), _FEWEST_IN_A_GROUP))
+    tags = ("the barcodes' tags", _codes(_split(obs.index)[1]), _FEWEST_IN_A_NAMED_SAMPLE)
+    # Coarse columns first, so that a fine one cannot use up the room. A measurement has too many values to pass.
+    return [*named, tags, *sorted(others, key=lambda column: column[1].max())]
+
+
+def _codes(values: pd.Series) -> Ints:
+    """Missing values form a group of their own. A column of objects may hold lists."""
+    return pd.factorize(values.astype(str) if values.dtype == object else values, use_na_sentinel=False)[0]
+
+
+def _named_groups(cells: Cells, key: str) -> tuple[Ints, list[str]]:
+    """Each cell's group as a number, and the groups' names."""
+    if not isinstance(key, str):
+        raise InputError(f"--batch-key is {key!r}; name one column")
     by_tag = key == BARCODE_TAG and key not in cells.obs
     values = _split(cells.obs.index)[1] if by_tag else cells.column(key, "--batch-key")
     codes, names = pd.factorize(values)
@@ -40,8 +96,7 @@ def split_captures(cells: Cells, key: str | None, *, single: bool) -> tuple[dict
             "fill it in or remove those cells"
         )
     codes, names = pd.factorize(np.array([str(name) for name in names], object)[codes])
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return dict(zip(names, groups, strict=True)), ()
+    return codes, list(names)
 
 
 def _check_single(cells: Cells) -> tuple[str, ...]:

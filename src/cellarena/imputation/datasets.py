@@ -61,10 +61,10 @@ def study_genes(counts: Counts) -> Ints:
     return np.sort(variable_genes(counts, _VARIABLE_GENES))
 
 
-def observe(counts: Counts, genes: Ints | None = None) -> Observed:
+def observe(counts: Counts, genes: Ints | None = None, samples: Ints | None = None) -> Observed:
     """These genes, or else the study's, normalised by each cell's total over all genes."""
     chosen = take_genes(counts, study_genes(counts) if genes is None else genes)
-    return Observed.of(chosen, np.maximum(library_sizes(counts), 1) / COUNTS_PER_UNIT)
+    return Observed.of(chosen, np.maximum(library_sizes(counts), 1) / COUNTS_PER_UNIT, samples)
 
 
 def _labels(table: CountTable) -> Ints:

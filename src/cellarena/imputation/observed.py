@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cellarena.base.arrays import Counts, Floats
+from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.base.hashing import Hashed
 from cellarena.numerics.normalise import log_normalise
 
@@ -20,11 +20,13 @@ class Observed(Hashed):
     """ln(1 + count / size factor), with the same entries as `counts`."""
     size_factors: Floats
     """Each cell's total count over all genes, before any masking, divided by 10,000."""
+    samples: Ints | None = None
+    """Each cell's sample, numbered from 0, where several are known. Differences between them are signal."""
 
     @classmethod
-    def of(cls, counts: Counts, size_factors: Floats) -> "Observed":
+    def of(cls, counts: Counts, size_factors: Floats, samples: Ints | None = None) -> "Observed":
         size_factors = np.asarray(size_factors, np.float32)
-        return cls(counts, log_normalise(counts, 1, sizes=size_factors), size_factors)
+        return cls(counts, log_normalise(counts, 1, sizes=size_factors), size_factors, samples)
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ def present(observed: Observed) -> Presented:
                 values = checked_array(values.astype(np.float32), "values", shape)
         return Imputed(values, "log", observed.size_factors)
 
-    shuffled = Observed(observed.counts[order], observed.log_values[order], observed.size_factors[order])
+    shuffled = Observed(*(None if part is None else part[order] for part in _parts(observed).values()))
     return Presented(shuffled, {}, accept)
 
 
@@ -54,9 +54,9 @@ def _on_declared_scale(imputed: Imputed, traits: Traits) -> Imputed:
     return replace(imputed, scale=traits.returns)
 
 
-def _files(observed: Observed) -> dict[str, Any]:
-    return {name: getattr(observed, name) for name in ("counts", "log_values", "size_factors")}
+def _parts(observed: Observed) -> dict[str, Any]:
+    return {name: getattr(observed, name) for name in ("counts", "log_values", "size_factors", "samples")}
 
 
-_EXCHANGE = Exchange(_files, lambda table, _: table.to_numpy())
+_EXCHANGE = Exchange(_parts, lambda table, _: table.to_numpy())
 TASK = Task(present, example, _TEMPLATE, _EXCHANGE, as_declared=_on_declared_scale)
