@@ -1,8 +1,9 @@
-"""Which machine this is."""
+"""Which machine this is, and how much of it this job may use."""
 
 import os
 import platform
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,8 @@ CALIBRATION = "calibration_seconds"
 """The key of a record's machine that says how fast it was just then."""
 WAITED = "waited_seconds"
 """And the one that says how much of its `seconds` other processes had all the cores."""
+
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @cache
@@ -29,3 +32,46 @@ def machine() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
     }
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or the job's limit under Slurm, Docker or Kubernetes."""
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _cgroup_memory())])
+
+
+def free_memory_bytes() -> int:
+    """What this job can still allocate."""
+    return min(
+        [psutil.virtual_memory().available, *(max(limit - used, 0) for limit, used in _cgroup_memory())]
+    )
+
+
+def _cgroup_memory() -> Iterator[tuple[int, int]]:
+    """Limit and use of each cgroup above this process: Slurm limits the job, and runs the process in a step."""
+    try:
+        memberships = [line.split(":", 2) for line in _OWN_CGROUPS.read_text().splitlines()]
+    except OSError:
+        return
+    for _, controllers, own in memberships:
+        if not controllers:
+            root, limit, usage, prefix = _CGROUPS, "memory.max", "memory.current", ""
+        elif "memory" in controllers.split(","):
+            root, limit, usage, prefix = (
+                _CGROUPS / "memory",
+                "memory.limit_in_bytes",
+                "memory.usage_in_bytes",
+                "total_",
+            )
+        else:
+            continue
+        for group in (Path(own), *Path(own).parents):
+            folder, used = root / group.relative_to("/"), 0
+            with suppress(OSError, ValueError):
+                used = int((folder / usage).read_text())
+                # Cached files count as used, and give way when the memory is needed.
+                cached = re.findall(
+                    rf"^{prefix}(?:in)?active_file (\d+)", (folder / "memory.stat").read_text(), re.M
+                )
+                used -= sum(map(int, cached))
+            with suppress(OSError, ValueError):  # a group without a limit has no file, or the word "max"
+                yield int((folder / limit).read_text()), used

@@ -1,8 +1,7 @@
 """Sizes that are refused from what a file declares, before anything is allocated for it."""
 
-import psutil
-
 from cellarena.base.errors import InputError
+from cellarena.base.machine import memory_bytes
 
 MOST_CELLS = 20_000_000
 MOST_FEATURES = 5_000_000
@@ -36,11 +35,11 @@ def check_shape(cells: int, features: int, entries: int | None = None) -> None:
 
 
 def check_memory(entries: int, *, bytes_each: int = _BYTES_PER_ENTRY, remedy: str = "") -> None:
-    needed, memory = int(entries) * bytes_each, psutil.virtual_memory().total
+    needed, memory = int(entries) * bytes_each, memory_bytes()
     if needed > memory:
         raise InputError(
-            f"{entries:,} values would need {needed / 1e9:,.0f} GB, and the limit is this machine's "
-            f"{memory / 1e9:.0f} GB of memory{remedy and f'; {remedy}'}"
+            f"{entries:,} values would need {needed / 1e9:,.1f} GB, and the limit is the "
+            f"{memory / 1e9:.1f} GB of memory that this job may use{remedy and f'; {remedy}'}"
         )
 
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from cellarena.base.errors import MethodFailed, NotApplicable
 from cellarena.base.hashing import digest
+from cellarena.base.machine import memory_bytes
 from cellarena.execution import inside
 from cellarena.execution.calibration import calibrated_machine
 from cellarena.execution.inside import Answer
@@ -111,4 +110,4 @@ class LocalExecutor:
 
 
 def default_memory_mb(processes: int = 1) -> float:
-    return 0.7 * psutil.virtual_memory().total / 1e6 / processes
+    return 0.7 * memory_bytes() / 1e6 / processes
