@@ -2,7 +2,8 @@
 
 from cellarena.doublets.datasets import open_capture
 from cellarena.doublets.evidence import evidence
-from cellarena.doublets.metrics import areas, at_shares, of_calls
+from cellarena.doublets.metrics import areas, at_shares, headline, of_calls
+from cellarena.doublets.simulations import with_true_rate
 from cellarena.plugins.method import Method
 from cellarena.pytest_plugin.trial import Trial
 
@@ -17,3 +18,11 @@ def test_doublet_real(trial: Trial, detector: Method) -> None:
     trial.record(**of_calls(found, truth, capture.given.expected_rate))
     if trial.seed == 0:  # the thesis compares methods with each other on one run
         trial.details = evidence(found, truth)
+
+    # The loading's rate can be 25 times too low for a subset, which holds back the methods that trust it.
+    if trial.settings["true_rate"]:
+        told = with_true_rate(capture)
+        if "expected_rate" in detector.arguments:
+            found = trial.run(detector, told, timed=False)
+        informed = headline(found, truth, told.given.expected_rate)
+        trial.record(**{f"{name}_true_rate": value for name, value in informed.items()})

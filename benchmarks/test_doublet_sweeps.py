@@ -1,4 +1,4 @@
-"""Accuracy as the doublet rate, depth, number of types or their contrast varies (Xi 2021, 2.2.2 and 2.4.5)."""
+"""Accuracy as the doublet rate, depth, cell types or formation of doublets varies (Xi 2021, 2.2.2 and 2.4.5)."""
 
 from cellarena.doublets.metrics import headline
 from cellarena.doublets.simulations import scdesign_capture
@@ -8,6 +8,6 @@ from cellarena.pytest_plugin.trial import Trial
 
 def test_doublet_sweeps(trial: Trial, detector: Method) -> None:
     design = trial.settings | trial.params
-    capture = trial.cached(scdesign_capture, trial.simulation_source, seed=trial.seed_for(), **design)
+    capture = trial.cached(scdesign_capture, trial.simulation_source, seed=trial.seed_for(design), **design)
     found = trial.run(detector, capture)
     trial.record(**headline(found, capture.is_doublet, capture.given.expected_rate))

@@ -16,5 +16,5 @@ def test_doublet_trajectory(trial: Trial, detector: Method) -> None:
         trial.record(**trial.cached(temporal_accuracy, capture, removed, seed=seed))
     else:  # Slingshot follows the bifurcation, and the spanning tree alone the sequence
         curved = topology == "bifurcation"
-        branches, trial.details = trial.cached(trajectory_shape, capture, removed, curved=curved, seed=seed)
-        trial.record(spurious_branches=branches)
+        errors, trial.details = trial.cached(trajectory_shape, capture, removed, curved=curved, seed=seed)
+        trial.record(**errors)

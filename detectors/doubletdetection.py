@@ -22,11 +22,12 @@ def doubletdetection(counts: Counts, *, seed: int, components: int = 30, iterati
     from doubletdetection import BoostClassifier
 
     # The settings of the package's PBMC notebook with five iterations, as in the thesis. Leiden stands in
-    # for Louvain, whose package is no longer maintained.
+    # for Louvain, whose package is no longer maintained. Like that Louvain, it ignores the edges' weights.
     classifier = BoostClassifier(
         n_iters=iterations,
         n_components=components,
         clustering_algorithm="leiden",
+        clustering_kwargs={"use_weights": False},
         standard_scaling=True,
         random_state=seed,
         n_jobs=thread_count(),

@@ -70,9 +70,11 @@ def test_cxds_gives_rs_scores(real):
 )
 def test_random_methods_follow_r(real, name, correlation):
     capture, r = real["pbmc-1A-dm"]
-    scores, truth = detect(name, capture.given).scores, capture.is_doublet
-    assert stats.pearsonr(scores, r[name]).statistic > correlation
-    assert auprc(scores, truth) == pytest.approx(auprc(r[name].to_numpy(), truth), abs=0.06)
+    runs, truth = [detect(name, capture.given, seed).scores for seed in range(2)], capture.is_doublet
+    assert stats.pearsonr(runs[0], r[name]).statistic > correlation
+    assert np.mean([auprc(scores, truth) for scores in runs]) == pytest.approx(
+        auprc(r[name].to_numpy(), truth), abs=0.06
+    )
 
 
 def test_methods_without_r_outputs_follow_the_thesis(real):

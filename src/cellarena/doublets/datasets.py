@@ -14,12 +14,15 @@ from cellarena.data.read import read_counts
 from cellarena.data.simulate.mixture import simulate_mixture
 from cellarena.doublets.capture import Capture, Droplets
 from cellarena.doublets.formation import form_doublets
+from cellarena.doublets.simulations import scdesign_capture
 
 FOLDER = "doublets"
 STAND_INS: dict[str, dict[str, Any]] = {
-    "simulated-shallow": {"cells": 2000, "types": 8, "depth": 1000, "rate": 0.06},
-    "simulated-deep": {"cells": 800, "types": 3, "depth": 10000, "rate": 0.1},
-    "simulated-similar-types": {"cells": 1200, "types": 5, "depth": 3000, "contrast": 0.6, "rate": 0.15},
+    "simulated-shallow": {"cells_per_type": (450, 300, 250, 150, 100, 80, 40), "depth": 1000, "rate": 0.06},
+    "simulated-deep": {"cells_per_type": (300, 200, 100), "depth": 10000, "rate": 0.1},
+    "simulated-similar-types": {"cells_per_type": (300, 250, 150, 100), "heterogeneity": 11, "rate": 0.15},
+    "simulated-crowded": {"cells_per_type": (300, 200, 150, 100, 50), "rate": 0.25},
+    "simulated-full-doublets": {"cells_per_type": (450, 150, 100), "formation": "sum", "rate": 0.08},
 }
 _SPELLINGS = {"doublet": True, "true": True, "1": True, "1.0": True}
 _SPELLINGS |= {"singlet": False, "false": False, "0": False, "0.0": False}
@@ -27,7 +30,8 @@ _SPELLINGS |= {"singlet": False, "false": False, "0": False, "0.0": False}
 
 def open_capture(dataset: DataSet) -> Capture:
     if dataset.path is None:
-        return mixture_capture(**STAND_INS[dataset.name], seed=derive_seed(dataset.name))
+        design = STAND_INS[dataset.name]  # they stand for real captures, whose rate no one knows
+        return scdesign_capture(None, seed=derive_seed(dataset.name), genes=4000, true_rate=False, **design)
     table = read_counts(dataset.path)
     try:
         return Capture(Droplets.of(table.counts, table.genes), _labels(table))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cellarena.base.arrays import Bools
+from cellarena.base.arrays import Bools, Ints
 from cellarena.doublets.capture import Capture
 from cellarena.downstream.clustering import NOISE, dbscan, louvain, seurat_embedding
 from cellarena.downstream.de.calls import gene_accuracy
@@ -32,28 +32,41 @@ def variable_gene_overlap(capture: Capture, removed: Bools, genes: int) -> float
 
 
 def cluster_quality(capture: Capture, removed: Bools, *, resolution: float, seed: int) -> dict[str, float]:
-    """For each algorithm: the clusters, whether there is one per type, and if so their mean share of singlets."""
+    """For each algorithm: its errors, its clusters, whether there is one per type, and if so their share of singlets.
+
+    An error is a cluster made mostly of doublets, or a type that has most of no cluster. A type split in two is
+    none: that depends on the resolution, and happens without doublets too.
+    """
     assert capture.cell_type is not None
     embedding, singlet = seurat_embedding(capture.counts[~removed], seed=seed), ~capture.is_doublet[~removed]
     found = {"louvain": louvain(embedding, resolution=resolution, seed=seed), "dbscan": dbscan(embedding)}
     metrics: dict[str, float] = {}
+    types = np.unique(capture.cell_type)
     for name, labels in found.items():
         clusters = np.unique(labels[labels != NOISE])
-        correct = len(clusters) == len(np.unique(capture.cell_type))
+        correct = len(clusters) == len(types)
+        lost = sum(
+            not _clusters_mostly(singlet & (capture.cell_type[~removed] == own), labels) for own in types
+        )
+        metrics[f"{name}_errors"] = _clusters_mostly(~singlet, labels) + lost
         metrics |= {f"{name}_clusters": len(clusters), f"{name}_correct": correct}
         if correct:
             metrics[f"{name}_singlet_share"] = float(np.mean([singlet[labels == c].mean() for c in clusters]))
-    return metrics
+    return metrics | {"cluster_errors": metrics["louvain_errors"] + metrics["dbscan_errors"]}
 
 
 def trajectory_shape(
     capture: Capture, removed: Bools, *, curved: bool, seed: int
-) -> tuple[int, dict[str, Any]]:
-    """The spurious branches of the tree, and what a plot needs: Slingshot's curves if `curved`, else the edges."""
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """The tree's errors, and what a plot needs: Slingshot's curves if `curved`, else the edges.
+
+    An error is a spurious branch, or a node made mostly of doublets, through which a path may bend without branching.
+    """
     layout = lay_out(capture.counts[~removed], seed=seed)
     tree = cluster_tree(layout.embedding, layout.clusters)
     lines = slingshot(layout.embedding, layout.clusters).curves if curved else tree.centres[tree.edges]
-    return spurious_branches(tree), {
+    branches, nodes = spurious_branches(tree), _clusters_mostly(capture.is_doublet[~removed], layout.clusters)
+    return {"tree_errors": branches + nodes, "spurious_branches": branches, "doublet_nodes": nodes}, {
         "embedding": layout.embedding.round(3).tolist(),
         "doublets": np.flatnonzero(capture.is_doublet[~removed]).tolist(),
         "curves": [np.round(line, 3).tolist() for line in lines],
@@ -68,3 +81,8 @@ def temporal_accuracy(capture: Capture, removed: Bools, *, seed: int) -> dict[st
         for pseudotime, pvalues in temporal_pvalues(capture.counts[~removed], seed=seed).items()
         for name, value in gene_accuracy(pvalues, capture.changed_genes).items()
     }
+
+
+def _clusters_mostly(members: Bools, labels: Ints) -> int:
+    """The number of clusters in which over half of the droplets are `members`."""
+    return sum(int(members[labels == cluster].mean() > 0.5) for cluster in np.unique(labels[labels != NOISE]))

@@ -1,11 +1,12 @@
 """Parts of a capture: random batches whose answers are pooled again, and random subsets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cellarena.base.arrays import Ints
-from cellarena.doublets.capture import Capture, Droplets
+from cellarena.doublets.capture import Capture
 from cellarena.numerics.matrix import take_genes
 from cellarena.plugins.outputs import Detection
 
@@ -15,7 +16,7 @@ def subset(capture: Capture, droplets: Ints, genes: Ints | None = None) -> Captu
     counts, names = capture.counts[droplets], capture.given.genes
     if genes is not None:
         counts, names = take_genes(counts, genes), names[np.sort(genes)]
-    return Capture(Droplets(counts, names, capture.given.expected_rate), capture.is_doublet[droplets])
+    return Capture(replace(capture.given, counts=counts, genes=names), capture.is_doublet[droplets])
 
 
 def random_subset(capture: Capture, share: float, *, seed: int) -> Capture:

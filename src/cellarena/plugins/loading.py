@@ -39,7 +39,14 @@ def describe(name: str, function: Callable[..., Any]) -> Method:
         raise MethodFailed(f"the grid of {name} has {', '.join(sorted(unknown))}, which it does not take")
     digest(traits)  # refuses objects that another process could not unpickle
     description = (inspect.getdoc(function) or "").partition("\n")[0]
-    return Method(name, kind, description, traits, defaults=defaults_of(function))
+    return Method(
+        name,
+        kind,
+        description,
+        traits,
+        defaults=defaults_of(function),
+        arguments=tuple(_parameters(function)),
+    )
 
 
 def invoke(function: Callable[..., Any], presented: Presented, seed: int, params: Mapping[str, Any]) -> Any:

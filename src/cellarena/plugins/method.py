@@ -26,6 +26,8 @@ class Method:
     """Why the plugin cannot be used at all."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The parameters that a variant may set, with their default values."""
+    arguments: tuple[str, ...] = ()
+    """All that its function names, such as `expected_rate`."""
     params: Mapping[str, Any] = field(default_factory=dict)
     """What makes this a variant: its values that differ from the defaults."""
     seeds: int | None = None

@@ -91,8 +91,9 @@ class Trial:
         params: Mapping[str, Any] | None = None,
         within: float | None = None,
         score: Callable[[Any, Any], Any] | None = None,
+        timed: bool = True,
     ) -> Any:
-        """The method's output. A plugin gets only `data.given`; costs add up over the calls of a test.
+        """The method's output. A plugin gets only `data.given`; costs add up over the `timed` calls of a test.
 
         A call that needs more than `within` seconds makes the test a skip, not a failure. With `score`, a
         module-level function, `score(output, data)` is returned and cached, and the output is not kept.
@@ -117,6 +118,8 @@ class Trial:
                 if other.name == method.name
             ],
         )
+        if not timed:
+            return answer.output
         self.timing_shared_by = max(self.timing_shared_by, answer.cost.shared_by)
         self.timing_is_cached |= cached
         waited = self.machine.get(WAITED, 0) + answer.cost.waited_seconds

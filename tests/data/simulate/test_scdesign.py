@@ -1,11 +1,13 @@
 import anndata
 import numpy as np
 import pytest
+from cellarena.detectors.ngene_at_size import ngene_at_size
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from cellarena.base.errors import InputError
+from cellarena.data.read import read_counts
 from cellarena.data.simulate.scdesign import simulate_scdesign
 from cellarena.data.simulate.scdesign_default import default_model
 from cellarena.data.simulate.scdesign_fit import fit_scdesign
@@ -110,3 +112,12 @@ def test_a_bad_option_is_named(option):
 def test_a_source_with_nothing_to_fit_is_refused(counts, message):
     with pytest.raises(InputError, match=message):
         fit_scdesign(as_counts(counts))
+
+
+def test_lifelike_singlets_differ_in_genes_at_equal_size_as_real_ones_do(shared):
+    real = read_counts(shared / "data/celltypes/pbmc3k.h5ad")
+    t_cells = real.counts[np.asarray(real.columns["cell_type"]) == "Naive CD4 T"]
+    ours = simulate_scdesign(default_model(4000), seed=0, cells_per_type=[500], depth=2200, lifelike=True)
+    assert ngene_at_size(ours.counts, seed=0).std() == pytest.approx(
+        ngene_at_size(t_cells, seed=0).std(), rel=0.3
+    )

@@ -7,6 +7,7 @@ from scipy import interpolate, sparse
 
 from cellarena.base.arrays import Floats
 from cellarena.base.errors import InputError
+from cellarena.data.simulate.lifelike import vary_concentration
 from cellarena.data.simulate.population import Population
 
 _MEAN_SHAPE, _MEAN_RATE = 0.6, 0.3
@@ -19,14 +20,18 @@ _STEPS = 100
 _BLOCK_CELLS = 1000
 
 
-def simulate_bifurcation(*, seed: int, cells: int = 500, genes: int = 1000) -> Population:
+def simulate_bifurcation(
+    *, seed: int, cells: int = 500, genes: int = 1000, lifelike: bool = False
+) -> Population:
     """Two paths that leave one origin."""
-    return simulate_paths(seed=seed, parents=(None, None), cells=cells, genes=genes)
+    return simulate_paths(seed=seed, parents=(None, None), cells=cells, genes=genes, lifelike=lifelike)
 
 
-def simulate_sequence(*, seed: int, cells: int = 1000, genes: int = 1000) -> Population:
+def simulate_sequence(
+    *, seed: int, cells: int = 1000, genes: int = 1000, lifelike: bool = False
+) -> Population:
     """Three paths, each starting where the one before ends."""
-    return simulate_paths(seed=seed, parents=(None, 0, 1), cells=cells, genes=genes)
+    return simulate_paths(seed=seed, parents=(None, 0, 1), cells=cells, genes=genes, lifelike=lifelike)
 
 
 def simulate_paths(
@@ -37,11 +42,13 @@ def simulate_paths(
     genes: int,
     changed_share: float = 0.5,
     log_fold: float = 0.2,
+    lifelike: bool = False,
 ) -> Population:
     """Each path starts at the end of its parent, an earlier path, or at the origin if that is None.
 
     Cells are split evenly. `cell_type` is the path, and pseudotime counts paths from the origin.
     `changed_share` and `log_fold` are Splatter's de.prob and de.facLoc, at the thesis's values.
+    With `lifelike`, cells also differ in concentration, as real ones do.
     """
     if not parents or any(parent not in (None, *range(path)) for path, parent in enumerate(parents)):
         raise InputError(f"parents must give None or an earlier path for each path; got {parents}")
@@ -67,7 +74,9 @@ def simulate_paths(
         changed |= np.ptp(factors, axis=0) > 0
         steps = step[path_of_cell == path]
         for block in np.array_split(steps, -(-len(steps) // _BLOCK_CELLS)):
-            blocks.append(sparse.csr_matrix(_draw_counts(base * factors[block], noisiness, rng)))
+            level = base * factors[block]
+            level = vary_concentration(level, len(block), rng) if lifelike else level
+            blocks.append(sparse.csr_matrix(_draw_counts(level, noisiness, rng)))
     return Population(
         counts=sparse.vstack(blocks, format="csr"),
         cell_type=path_of_cell,

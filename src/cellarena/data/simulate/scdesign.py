@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.base.errors import InputError
+from cellarena.data.simulate.lifelike import Variation
 from cellarena.data.simulate.population import Population
 from cellarena.data.simulate.scdesign_default import default_model
 from cellarena.data.simulate.scdesign_fit import LOG_ZERO, PSEUDOCOUNT, ScDesignModel
@@ -15,6 +16,7 @@ from cellarena.data.simulate.scdesign_fit import LOG_ZERO, PSEUDOCOUNT, ScDesign
 _BINS = 14
 _BLOCK_CELLS = 500
 _FLOORED_MEAN = 0.1
+_QUANTILES = special.ndtri((np.arange(32) + 0.5) / 32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +36,14 @@ def simulate_scdesign(
     share_down: float = 0.05,
     fold_range: tuple[float, float] = (1.5, 5.0),
     keep_genes: bool = False,
+    lifelike: bool = False,
 ) -> Population:
     """Cell types in order, each made from the one before by raising and lowering random genes.
 
     `model` defaults to the built-in one, and `depth`, the mean count of a cell, to the model's.
     `share_up`, `share_down` and `fold_range` are scDesign's pUp, pDown and (fL, fU). scDesign draws new
-    genes that resemble the source's; `keep_genes` simulates the source's own instead.
+    genes that resemble the source's; `keep_genes` simulates the source's own instead. With `lifelike`, only
+    the types' mean profiles are scDesign's, and the cells vary around them as real ones do.
     """
     model = model or default_model()
     depth = float(model.library_sizes.mean()) if depth is None else depth
@@ -53,11 +57,13 @@ def simulate_scdesign(
         raise InputError(f"fold_range must be positive, lowest first; got {fold_range}")
 
     rng = np.random.default_rng(seed)
+    keep_genes = keep_genes or lifelike  # new genes lack the few that hold most of a real cell's molecules
     columns = np.flatnonzero(model.fitted)
     up, down = round(len(columns) * share_up), round(len(columns) * share_down)
     kind = _CellType(model.mean, model.sd, model.dropout) if keep_genes else _new_genes(model, rng)
     ceiling = kind.mean.max()
     changed = np.zeros(len(model.fitted), dtype=bool)
+    variation = Variation(len(changed), rng) if lifelike else None
     blocks = []
     for number, cells in enumerate(cells_per_type):
         if number > 0:
@@ -68,7 +74,10 @@ def simulate_scdesign(
             kind = _next_type(model, kind, genes, shift, ceiling, keep_genes, rng)
             changed[columns[genes]] = True
         for block in np.array_split(np.arange(cells), -(-cells // _BLOCK_CELLS)):
-            blocks.append(_draw_counts(model, kind, len(block), depth, rng))
+            if variation is None:
+                blocks.append(_draw_counts(model, kind, len(block), depth, rng))
+            else:
+                blocks.append(variation.draw_cells(_profile(model, kind), len(block), depth, rng))
     return Population(
         counts=sparse.vstack(blocks, format="csr"),
         cell_type=np.repeat(np.arange(len(cells_per_type)), cells_per_type),
@@ -116,14 +125,27 @@ def _similar_genes(model: ScDesignModel, mean: Floats, rng: np.random.Generator)
     return np.argsort(model.mean, kind="stable")[(np.cumsum(sizes) - sizes)[bins] + rng.integers(sizes[bins])]
 
 
+def _levels(model: ScDesignModel, mean: Floats, sd: Floats, deviates: Floats) -> Floats:
+    return np.maximum(np.exp(np.log(10) * np.clip(mean + sd * deviates, 0, model.highest)) - PSEUDOCOUNT, 0)
+
+
+def _profile(model: ScDesignModel, kind: _CellType) -> Floats:
+    """Each gene's mean level over the type's cells."""
+    profile = np.zeros(len(model.fitted))
+    profile[model.fitted] = (1 - kind.dropout) * _levels(model, kind.mean, kind.sd, _QUANTILES[:, None]).mean(
+        0
+    )
+    return profile
+
+
 def _draw_counts(
     model: ScDesignModel, kind: _CellType, cells: int, depth: float, rng: np.random.Generator
 ) -> Counts:
     cell, gene = _escape_dropout(rng.choice(model.cell_dropout, cells), kind.dropout, rng)
-    log_level = np.clip(kind.mean[gene] + kind.sd[gene] * rng.standard_normal(len(gene)), 0, model.highest)
+    level = _levels(model, kind.mean[gene], kind.sd[gene], rng.standard_normal(len(gene)))
     sizes = model.library_sizes
     size = np.maximum(rng.normal(sizes.mean(), sizes.std(ddof=1), cells), sizes.min())
-    level = np.maximum(np.exp(np.log(10) * log_level) - PSEUDOCOUNT, 0) * size[cell]
+    level *= size[cell]
     counts = rng.multinomial(round(depth * cells), level / level.sum()) if level.any() else level
     seen = np.flatnonzero(counts)
     return sparse.csr_matrix(
