@@ -21,7 +21,7 @@ VARIANT = {"depth": 10, "width": 32, "activation": "sigmoid", "weight_decay": 0.
 
 
 def made_up(experiment, day=9):
-    rng, profile = np.random.default_rng(0), experiment.profiles["quick"]
+    rng, profile = np.random.default_rng(0), next(p for p in experiment.profiles.values() if p.points())
     named = [
         own.get("metrics", [own.get("metric")])
         for own in (*experiment.figures, *experiment.tables, *experiment.criteria)
