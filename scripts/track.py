@@ -22,7 +22,9 @@ def main(
 ) -> None:
     """The baseline moves only for a reason, so an alarm repeats until it is dealt with, and small losses add up."""
     found, pointer = read_folder(results), history / "BASELINE"
-    broken = [[str(verdict)] for board in boards(found) for verdict in verdicts(board) if not verdict.holds]
+    broken = [
+        [str(verdict)] for board in boards(found) for verdict in verdicts(board) if verdict.status == "failed"
+    ]
     tables = [Table("Broken sanity bounds", ["bound"], broken)] * bool(broken)
     is_clean, has_news = not broken, True
     if pointer.exists() and not accept:

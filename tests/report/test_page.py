@@ -35,7 +35,7 @@ def made_up(experiment, day=9):
         )
     details = {"embedding": rng.random((20, 2)).tolist(), "doublets": [1], "curves": [[[0, 0], [1, 1]]]}
     for (place, (method, variant)), dataset, point, seed in itertools.product(
-        enumerate(methods.items()), ["J293t-dm", HOSTILE], profile.points(), [0, 1]
+        enumerate(methods.items()), ["J293t-dm", HOSTILE, "third"], profile.points(), [0, 1]
     ):
         values = {
             name: 0.5 - 0.02 * place * experiment.sign(name) + rng.normal(0, 0.001)
@@ -76,7 +76,7 @@ def test_the_page_in_a_browser(tmp_path, chromium):
 
         assert "best is first" in page.locator(".lead").first.inner_text()
         assert (
-            f"broken failed 4 of 4 cases: raised {HOSTILE}"
+            f"broken failed 6 of 6 cases: raised {HOSTILE}"
             in page.locator("#answer .alarm").first.inner_text()
         )
         assert (page.locator("img").count(), page.title()) == (0, "cellarena benchmark report")
@@ -160,4 +160,4 @@ def test_a_folder_of_the_first_release_opens_whole(tmp_path):
     )
     results = read_folder(tmp_path)
     assert json.loads(results.records[0].to_json()) == stored
-    assert "cxds is first, with a mean AUPRC of 0.273" in study_page(results, [results])
+    assert "cxds has a mean AUPRC of 0.273" in study_page(results, [results])

@@ -8,11 +8,12 @@ import pytest
 from cellarena.report.board import Board, boards, mean
 from cellarena.report.bounds import verdicts
 from cellarena.report.declared import declared_tables
+from cellarena.report.html.study import study_page
 from cellarena.report.ranking import standings
+from cellarena.report.tables import signed_ranks
 from cellarena.report.terminal import render
 from cellarena.report.tidy import write_csv
-from cellarena.report.uncertainty import interval, is_clear_lead
-from cellarena.results.experiment import read_experiment
+from cellarena.results.experiment import Ranking, read_experiment
 from cellarena.results.record import Record
 from cellarena.results.store import Results
 
@@ -66,34 +67,96 @@ def test_a_failure_ranks_last_on_its_case_and_stays_in_the_mean():
             records("broken", ["failed"] * 2),
         )
     )
-    assert [(s.method, round(mean(s.values), 9)) for s in ranked] == [
-        ("sound", 0.35),
-        ("fragile", 0.3),
-        ("broken", 0),
+    assert [(s.method, round(s.mean, 9), s.rank) for s in ranked] == [
+        ("sound", 0.35, 1),
+        ("fragile", 0.3, 1),
+        ("broken", 0, 3),
     ]
 
 
-def test_skipping_the_hard_case_wins_nothing():
-    ranked = standings(board(records("choosy", [0.8, "skipped"]), records("general", [0.9, 0.1])))
-    assert [standing.method for standing in ranked] == ["general", "choosy"]
+def test_a_method_that_leads_on_the_easiest_set_and_skips_the_rest_has_no_rank():
+    general = records("general", [0.9, 0.1, 0.2, 0.3, 0.4, 0.5])
+    made = board(records("choosy", [0.95, *["skipped"] * 5]), general)
+    assert [(s.method, s.rank) for s in standings(made)] == [("general", 1), ("choosy", None)]
+    results = Results(made.records, {"doublet_real": EXPERIMENT})
+    for text in (render(results), study_page(results)):
+        assert "Its mean on them is 0.950, and that of general is 0.900" in text
+        assert "choosy is first" not in text
 
 
-def test_intervals_see_data_sets_and_not_only_seeds():
-    rng = np.random.default_rng(0)
-    levels = rng.normal(0, 1, 40)
-    values = {
-        (f"set{i}", "{}", seed): level + rng.normal(0, 0.01)
-        for i, level in enumerate(levels)
-        for seed in range(5)
-    }
-    low, high = interval(values)
-    assert (high - low) / 2 == pytest.approx(1.96 * levels.std() / np.sqrt(40), rel=0.1)
+def test_means_are_over_the_same_cases():
+    """Later runs gave one method a second seed, and another a set of its own."""
+    made = board(
+        *(records(name, [0.2, 0.4]) for name in "abc"),
+        records("a", [0.9, 0.9], seed=1),
+        records("b", [1.0], dataset="easy"),
+        records("late", [0.3]),
+    )
+    found = [(s.method, round(s.mean, 9), s.rank) for s in standings(made)]
+    assert found == [("a", 0.3, 1), ("b", 0.3, 1), ("c", 0.3, 1), ("late", 0.3, None)]
 
 
-def test_pure_noise_is_rarely_a_lead():
-    rng = np.random.default_rng(0)
-    leads = [is_clear_lead({(f"set{i}", "{}", 0): rng.normal() for i in range(4)}) for _ in range(400)]
-    assert 0 < np.mean(leads) < 0.05
+@pytest.mark.parametrize(
+    ("seeds", "why"), [(1, "one data set with one seed"), (20, "every seed gives the same")]
+)
+def test_one_unit_is_not_tested_however_many_grid_points_or_copies_it_has(seeds, why):
+    made = [
+        records(method, [value + point / 1000], seed=seed, params={"point": point})[0]
+        for method, value in (("a", 0.6101), ("b", 0.6100))
+        for seed in range(seeds)
+        for point in range(12)
+    ]
+    assert [(s.rank, s.interval) for s in standings(board(made))] == [(None, None)] * 2
+    results = Results(made, {"doublet_real": EXPERIMENT})
+    assert f"Not tested, so there are no ranks: {why}" in render(results)
+    page = study_page(results)
+    assert (f"not tested, as {why}" in page, "is first" in page, "paired test" in page) == (
+        True,
+        False,
+        False,
+    )
+
+
+def test_methods_that_ignore_their_seed_are_held_to_the_noise_of_the_others():
+    values = {"a": [0.6101] * 4, "b": [0.61] * 4, "poor": [0.3] * 4, "drawn": [0.1, 0.11, 0.12, 0.1]}
+    made = board(
+        *(records(m, [value], seed=seed) for m, own in values.items() for seed, value in enumerate(own))
+    )
+    assert [s.rank for s in standings(made)] == [1, 1, 3, 4]
+
+
+def test_equal_values_on_data_drawn_anew_are_replicates():
+    made = board(
+        *(
+            records(m, [v], seed=seed, data_hash=f"{seed}")
+            for m, v in (("a", 1), ("b", 0))
+            for seed in range(5)
+        )
+    )
+    assert [s.rank for s in standings(made)] == [1, 2]
+
+
+def test_times_are_compared_as_ratios():
+    made = [
+        replace(record, metrics={"seconds": usual * size * (1 + 0.1 * (index % 2) * (usual > 1))})
+        for method, usual in (("fast", 0.001), ("slow", 3))
+        for index, (record, size) in enumerate(zip(records(method, [0] * 3), [0.1, 1, 10], strict=True))
+    ]
+    ranked = standings(Board(replace(EXPERIMENT, ranking=Ranking("seconds")), False, made))
+    assert [(s.method, s.rank) for s in ranked] == [("fast", 1), ("slow", 2)]
+    assert ranked[0].mean == pytest.approx(0.001)
+
+
+def test_signed_ranks_do_not_count_grid_points():
+    made = board(
+        *(
+            records(m, [v + p * v / 99], params={"p": p})
+            for m, v in (("a", 0.5), ("b", 0.4))
+            for p in range(9)
+        )
+    )
+    (found,) = signed_ranks.tables(made, "", metrics=["auprc"])
+    assert (found.rows, "Not tested" in found.notes[0]) == ([["b", "+0.104"]], True)
 
 
 def test_simulated_and_real_data_never_share_a_board():
@@ -113,10 +176,10 @@ def test_bounds_hold_the_mean_over_enough_data_sets():
             chance,
             cited,
             records("one_set", [0.0], citation="x"),
-            records("doubletcells", [0.1] * 3, citation="x"),
         )
     )
-    assert {verdict.method: verdict.holds for verdict in judged} == {"good": True, "bad": False}
+    found = {own.method: own.status for own in judged if own.bound.method == "cited"}
+    assert found == {"good": "passed", "bad": "failed", "one_set": "skipped"}
 
 
 def test_tables_of_wins_techniques_and_published_values():

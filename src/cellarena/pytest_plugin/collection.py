@@ -11,8 +11,11 @@ from cellarena.base.errors import InputError
 from cellarena.plugins.inputs import competes
 from cellarena.plugins.method import Method
 from cellarena.plugins.tasks import KINDS
+from cellarena.plugins.variants import variants
 from cellarena.pytest_plugin.arena import ARENA, Arena
 from cellarena.pytest_plugin.trial import Case, Trial
+from cellarena.report.bounds import check_names
+from cellarena.report.labels import plugin_of
 from cellarena.results.experiment import Experiment
 
 Companions = list[tuple[Method, int]]
@@ -94,7 +97,29 @@ def _experiment(arena: Arena, metafunc: pytest.Metafunc) -> Experiment:
     name = metafunc.definition.path.stem.removeprefix("test_")
     if name not in arena.experiments:
         raise InputError(f"{metafunc.definition.path.name} needs its definition, experiments/{name}.toml")
-    return arena.experiments[name]
+    experiment = arena.experiments[name]
+    check_names(experiment, _all_labels(arena, experiment))
+    return experiment
+
+
+def _all_labels(arena: Arena, experiment: Experiment) -> set[str]:
+    """Of the methods that take part in any profile, whichever this run selects."""
+    plugins = [
+        m for m in arena.plugins if m.kind == experiment.kind and m.name in (experiment.methods or [m.name])
+    ]
+    profiles = experiment.profiles.values()
+    labels = {
+        own.label for m in plugins for profile in profiles for own in variants(m, profile.variants_of(m.name))
+    }
+    # A plugin that cannot be loaded has no variants to show, and fails its own tests.
+    unusable = {method.name for method in plugins if method.problem or method.missing}
+    named = {name for bound in experiment.bounds for name in (bound.method, bound.over or "", *bound.exempt)}
+    return {
+        *labels,
+        *experiment.methods,
+        *experiment.controls,
+        *(name for name in named if plugin_of(name) in unusable),
+    }
 
 
 def _case_id(case: Any) -> str | None:

@@ -1,7 +1,7 @@
 """After the last test: the sanity bounds, pytest-benchmark's data and the leaderboard."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +10,13 @@ import pytest
 from cellarena.pytest_plugin.arena import ARENA
 from cellarena.pytest_plugin.benchmark_json import hand_over
 from cellarena.pytest_plugin.recording import RECORD_PROPERTY
-from cellarena.report.board import Board, boards
+from cellarena.report.board import boards
 from cellarena.report.bounds import Verdict, verdicts
+from cellarena.results.record import Record, Status
 from cellarena.results.store import Results, read_records
+
+Check = tuple[Record, str, Status, str]
+"""A record of the module to list it under, its name, its outcome and the reason."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -35,12 +39,11 @@ class Summary:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         result = yield
-        # A shard holds too little to judge a mean by; `cellarena report` judges the merged folders.
-        whole = () if session.config.option.shard else boards(self.results)
-        judged = [(board, verdict) for board in whole for verdict in verdicts(board)]
-        session.testscollected += len(judged)
-        for board, verdict in judged:
-            _report_as_test(session.config, board, verdict)
+        if self.results.records:
+            checks = [*_bounds(session.config, self.results), *_idle_methods(session.config, self.results)]
+            session.testscollected += len(checks)
+            for check in checks:
+                _report_as_test(session.config, *check)
         hand_over(session.config, self.results.records)
         return result
 
@@ -61,16 +64,40 @@ class Summary:
             terminalreporter.line(f"\nRecords are in {config.stash[ARENA].results}")
 
 
-def _report_as_test(config: pytest.Config, board: Board, verdict: Verdict) -> None:
-    """Bounds span the tests of all xdist workers, so they cannot be collected like other tests."""
-    module = board.records[0].test.partition("::")[0]
-    claim = re.sub(r"\W+", "_", verdict.bound.claim.lower())
-    name = f"bound[{claim}-{verdict.method}]"
+def _bounds(config: pytest.Config, results: Results) -> Iterator[Check]:
+    for board in boards(results):
+        found = verdicts(board)
+        if config.option.shard:
+            why = "a shard holds too little; `cellarena report` judges the merged folders"
+            found = (Verdict(bound, bound.method, "skipped", why) for bound in board.experiment.bounds)
+        for verdict in found:
+            claim = re.sub(r"\W+", "_", verdict.bound.claim.lower())
+            yield board.records[0], f"bound[{claim}-{verdict.method}]", verdict.status, str(verdict)
+
+
+def _idle_methods(config: pytest.Config, results: Results) -> Iterator[Check]:
+    """A run that never called the method that it was asked for has shown nothing about it."""
+    for name in dict.fromkeys(config.option.method):
+        own = [record for record in results.records if record.plugin == name]
+        if any(record.status != "skipped" for record in own):
+            continue
+        # Other shards may hold cases that it applies to, but a package that is missing is missing in all.
+        if config.option.shard and not any(m.missing for m in config.stash[ARENA].plugins if m.name == name):
+            continue
+        why = (
+            f"was skipped everywhere: {own[0].reason}" if own else "takes part in none of the selected tests"
+        )
+        yield (own or results.records)[0], f"ran[{name}]", "failed", f"--method {name} {why}"
+
+
+def _report_as_test(config: pytest.Config, beside: Record, name: str, status: Status, reason: str) -> None:
+    """These span the tests of all xdist workers, so they cannot be collected like other tests."""
+    module = beside.test.partition("::")[0]
     nodeid, location = f"{module}::{name}", (module, None, name)
+    message = {"passed": None, "failed": reason, "skipped": (module, 1, reason)}[status]
     config.hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
     for when in ("setup", "call", "teardown"):
-        broken = when == "call" and not verdict.holds
-        outcome, message = ("failed", str(verdict)) if broken else ("passed", None)
-        report = pytest.TestReport(nodeid, location, {}, outcome, message, when)  # type: ignore[arg-type]
+        outcome = (status, message) if when == "call" else ("passed", None)
+        report = pytest.TestReport(nodeid, location, {}, *outcome, when)  # type: ignore[arg-type]
         config.hook.pytest_runtest_logreport(report=report)
     config.hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)

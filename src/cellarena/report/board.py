@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -67,6 +67,29 @@ class Board:
                 )
         return values
 
+    def covering(self, metric: str) -> set[str]:
+        """The methods whose means compare: they have a value, or a failure, at every data set and grid point.
+
+        A place that was given to under half of the methods, as by a later run with `--method`, is not the board's.
+        """
+        values, records = (
+            self.values(metric),
+            [r for r in self.records if r.role != "control"] or self.records,
+        )
+        given, half = defaultdict(set), len({record.method for record in records}) / 2
+        for record in records:
+            given[record.case[:2]].add(record.method)
+        ran = {record.case for record in records if record.case in values.get(record.method, ())}
+        places = {case[:2] for case in ran if len(given[case[:2]]) >= half} or {case[:2] for case in ran}
+        skipping = {
+            r.method for r in self.records if r.status == "skipped" and r.case in ran and r.case[:2] in places
+        }
+        return {
+            method
+            for method, own in values.items()
+            if method not in skipping and places <= {case[:2] for case in own}
+        }
+
 
 def boards(results: Results) -> Iterator[Board]:
     """Headline experiments come last, where a terminal shows them."""
@@ -95,6 +118,10 @@ def mean(values: Values) -> float | None:
 def paired(first: Values, second: Values) -> Values:
     """The differences on the cases that both ran."""
     return {case: value - second[case] for case, value in first.items() if case in second}
+
+
+def on_cases(values: Values, cases: Container[Case]) -> Values:
+    return {case: value for case, value in values.items() if case in cases}
 
 
 def variant_labels(

@@ -65,6 +65,7 @@ def _criterion(
         if spread
         else part.values(metric)
     )
+    rivals &= part.covering(metric)
     cases = {method: own for method, own in found.items() if own and method in rivals}
     return Criterion(
         title, practical, board.simulated, cases, -1 if spread else board.experiment.sign(metric)

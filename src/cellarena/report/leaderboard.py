@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cellarena.report.board import Board, mean
-from cellarena.report.ranking import standings
-from cellarena.report.table import Cell, Table, shown
+from cellarena.report.board import Board, Case, Values, mean, on_cases
+from cellarena.report.ranking import Contest
+from cellarena.report.table import FEWER_CASES, Cell, Table, shown
 from cellarena.results.record import Record
 
 _MARKS = {
@@ -17,9 +17,9 @@ _MARKS = {
 
 
 def leaderboard(board: Board) -> Table:
-    ranking, records = board.experiment.ranking, board.by_method()
-    beside = {metric: board.where(ranking.where).values(metric) for metric in ranking.beside}
-    table = standings(board)
+    ranking, records, contest = board.experiment.ranking, board.by_method(), Contest(board)
+    beside = [contest.board.values(metric) for metric in ranking.beside]
+    table = contest.standings()
     rows: list[list[Cell]] = []
     for standing in table:
         own = records[standing.method]
@@ -28,14 +28,16 @@ def leaderboard(board: Board) -> Table:
         rows.append([
             standing.place,
             standing.method + ("" if own[0].role == "method" else f" ({own[0].role})"),
-            mean(standing.values),
+            standing.mean if standing.is_complete else None,
             bounds and f"{shown(bounds[0])} to {shown(bounds[1])}",
-            *(mean(values.get(standing.method, {})) for values in beside.values()),
+            *(_mean_on(values.get(standing.method, {}), contest.cases) for values in beside),
             f"{statuses['passed']}/{len(own)}" + (f", {statuses['failed']} failed" if statuses["failed"] else ""),
             " ".join(_marks(own)),
         ])  # fmt: skip
     used = {mark for own in records.values() for mark in _marks(own)}
-    notes = ["=: tied, as the lead is inside the noise"] * any(standing.is_tied for standing in table)
+    notes = [basis(contest), *without_coverage(contest)]
+    notes += ["=: tied, as the lead is inside the noise"] * any(standing.is_tied for standing in table)
+    notes += [FEWER_CASES] * any(str(cell).endswith("*") for row in rows for cell in row[4:])
     notes += [f"{mark}: {meaning}" for mark, meaning in _MARKS.items() if mark in used]
     return Table(
         f"{board.title}: {board.experiment.title}",
@@ -43,6 +45,35 @@ def leaderboard(board: Board) -> Table:
         rows,
         [*notes, *problems(board, "failed"), *problems(board, "skipped")],
     )
+
+
+def basis(contest: Contest) -> str:
+    """What the ranks rest on."""
+    ratios = (
+        f" The mean of {contest.metric} is geometric, so methods are compared by ratios." * contest.is_cost
+    )
+    if contest.untested:
+        return f"Not tested, so there are no ranks: {contest.untested}.{ratios}"
+    reach = ", so they hold for that set alone" * (len(contest.datasets) == 1)
+    return f"Ranks and intervals rest on {contest.units}{reach}.{ratios}"
+
+
+def without_coverage(contest: Contest) -> Iterator[str]:
+    """A mean over other cases stands only beside the leader's on those very cases."""
+    controls = {record.method for record in contest.board.records if record.role == "control"}
+    for method in contest.order:
+        if method in controls or method in contest.rivals or not (own := contest.values.get(method)):
+            continue
+        text = f"{method} has no rank, as it has only {len(own)} of the board's cases. "
+        text += f"Its mean on them is {shown(contest.mean(own))}"
+        for leader in contest.rivals[:1]:
+            text += f", and that of {leader} is {shown(contest.mean(on_cases(contest.values[leader], own)))}"
+        yield f"{text}."
+
+
+def _mean_on(values: Values, cases: set[Case]) -> Cell:
+    own = on_cases(values, cases)
+    return f"{shown(mean(own))}*" if 0 < len(own) < len(cases) else mean(own)
 
 
 def _marks(records: list[Record]) -> list[str]:
@@ -56,9 +87,8 @@ def _marks(records: list[Record]) -> list[str]:
 
 
 def problems(board: Board, status: str) -> Iterator[str]:
-    consequence = "ranked last there" if status == "failed" else "compared on the others"
     for method, records in board.by_method().items():
         if troubled := [record for record in records if record.status == status]:
-            rest = f" ({consequence})" if len(troubled) < len(records) else ""
+            rest = " (counted as worst there)" * (status == "failed" and len(troubled) < len(records))
             reason = (troubled[0].reason or "").partition("\n")[0]
             yield f"{method} {status} {len(troubled)} of {len(records)} cases{rest}: {reason}"

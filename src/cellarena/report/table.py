@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 Cell = str | int | float | None
 
+FEWER_CASES = "*: on fewer cases than the others, so not comparable"
+
 
 @dataclass(frozen=True)
 class Table:

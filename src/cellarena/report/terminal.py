@@ -7,7 +7,7 @@ from rich.text import Text
 
 from cellarena.base.text import terminal_text
 from cellarena.report.board import boards
-from cellarena.report.bounds import verdicts
+from cellarena.report.bounds import broken, unjudged
 from cellarena.report.declared import declared_tables
 from cellarena.report.leaderboard import leaderboard
 from cellarena.report.sides import sides
@@ -29,7 +29,8 @@ def render(results: Results, *, colour: bool = False, all_tables: bool = False) 
             render_table(table, colour=colour) for table in (declared_tables(board) if detailed else ())
         ]
         parts += [render_table(leaderboard(side), colour=colour) for side in sides(board)]
-        parts += [f"Sanity bound broken. {terminal_text(str(v))}\n" for v in verdicts(board) if not v.holds]
+        lines = [*unjudged(board), *broken(board)]
+        parts += ["".join(f"{terminal_text(line)}\n" for line in lines)] * bool(lines)
         if board.simulated and board.experiment.headline:
             parts.append(f"{_STAND_IN_NOTE}\n")
     return "\n".join([*parts, *map(terminal_text, results.notes)]).rstrip() + "\n"

@@ -1,47 +1,84 @@
-"""Intervals and ties, by resampling data sets as well as seeds."""
+"""Intervals and tests, from independent units only: data sets, or on a single one its seeds.
+
+Grid points share cells and a seed, so they are averaged within a unit. The error rates are measured in
+tests/report/test_statistics.py.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import fdtrc, stdtr, stdtrit
 
 from cellarena.base.arrays import Floats
-from cellarena.report.board import Values, mean
+from cellarena.report.board import Values
 
-_RESAMPLES = 2000
-
-
-def interval(values: Values) -> tuple[float, float] | None:
-    """A 95% bootstrap interval of the mean; None for a single value."""
-    means, units = _resampled_means(values)
-    low, high = np.quantile(means, [0.025, 0.975])
-    return (float(low), float(high)) if units > 1 else None
+# On a handful of skewed values, Student's t at 5% errs in 12% of samples. This level holds it to about 5%.
+_LEVEL = 0.02
+_LEVEL_OF_ALL, _LEVEL_OF_BEST_PAIR = 0.04, 0.01
+_ROUNDING = 1e-9
 
 
-def is_clear_lead(differences: Values) -> bool:
-    """Whether paired differences are above zero beyond noise (two-sided, 5%).
-
-    Percentiles of a bootstrap are too narrow for a handful of data sets, so its standard error is read
-    against Student's t. A single difference shows nothing about noise, and is taken as it is.
-    """
-    if not differences:
-        return False
-    means, units = _resampled_means(differences)
-    margin = stdtrit(units - 1, 0.975) * means.std() * np.sqrt(units / (units - 1)) if units > 1 else 0
-    return bool((mean(differences) or 0) > margin + 1e-12)
-
-
-def _resampled_means(values: Values) -> tuple[Floats, int]:
-    """The means, and the number of independent units: data sets, or else grid points, or else seeds."""
+def unit_means(values: Values) -> Floats:
+    """In an order that is the same for all methods with the same cases."""
     several = len({dataset for dataset, _, _ in values}) > 1
-    nested: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for (dataset, point, seed), value in sorted(values.items()):
-        nested[dataset if several else point][seed].append(value)
-    units = [np.array([np.mean(points) for points in seeds.values()]) for seeds in nested.values()]
-    rng = np.random.default_rng(0)
-    drawn = rng.integers(len(units), size=(_RESAMPLES, len(units)))
-    means = np.empty(drawn.shape)
-    for index, seeds in enumerate(units):
-        here = drawn == index
-        means[here] = rng.choice(seeds, (here.sum(), len(seeds))).mean(axis=1)
-    return means.mean(axis=1), len(units) if len(units) > 1 else len(units[0])
+    units = defaultdict(list)
+    for (dataset, _, seed), value in sorted(values.items()):
+        units[dataset if several else seed].append(value)
+    return np.array([fmean(own) for own in units.values()])
+
+
+def varies(units: Floats) -> bool:
+    return len(units) > 1 and bool(np.ptp(units) > _ROUNDING * max(abs(units).max(), 1))
+
+
+def interval(units: Floats, limits: tuple[float, float] = (-np.inf, np.inf)) -> tuple[float, float] | None:
+    """Holds the true mean about 95% of the time or more. None if the units show no noise to measure it by.
+
+    Student's t, lengthened on the side of the longer tail by the skewness term of its Cornish-Fisher expansion.
+    """
+    if not varies(units):
+        return None
+    count, centre = len(units), float(units.mean())
+    t, error = stdtrit(count - 1, 1 - _LEVEL / 2), units.std(ddof=1) / count**0.5
+    tail = np.mean(((units - centre) / units.std()) ** 3) * (2 * t**2 + 1) / (6 * count**0.5)
+    low, high = centre - (t + max(-tail, 0)) * error, centre + (t + max(tail, 0)) * error
+    return float(max(low, min(limits[0], centre))), float(min(high, max(limits[1], centre)))
+
+
+def is_clear_lead(differences: Floats, *, assumed_deviation: float = 0) -> bool:
+    """Whether the interval of the units' paired differences lies above zero.
+
+    Equal differences have no interval. Two of them come by chance wherever values are counts, so it takes three.
+    """
+    if bounds := interval(differences):
+        return bounds[0] > 0
+    if (count := len(differences)) < 3:
+        return False
+    margin = stdtrit(count - 1, 1 - _LEVEL / 2) * assumed_deviation / count**0.5
+    return bool(differences.mean() > margin + _ROUNDING)
+
+
+def any_differ(methods: Sequence[Floats]) -> bool:
+    """Whether these methods, on the same units, are not all equal. Among many, some pair differs by chance.
+
+    Analysis of variance for repeated measures, with Greenhouse and Geisser's correction. One erratic method can blind
+    it, so a single pair that stands out under Bonferroni's correction counts too.
+    """
+    table = np.array(methods)
+    rivals, count = table.shape
+    table = table - table.mean(axis=0)
+    means = table.mean(axis=1)
+    residuals = table - means[:, None]
+    products = residuals.T @ residuals
+    if (noise := np.trace(products)) < _ROUNDING**2:
+        return bool(np.ptp(means) > _ROUNDING)
+    freedom = noise**2 / (products**2).sum()
+    if fdtrc(freedom, freedom * (count - 1), count * (count - 1) * (means**2).sum() / noise) < _LEVEL_OF_ALL:
+        return True
+    first, second = np.triu_indices(rivals, 1)
+    errors = (residuals[first] - residuals[second]).std(axis=1, ddof=1) / count**0.5
+    # A pair without any noise is counts that agree by chance, more often than its t would say.
+    ts = abs(means[first] - means[second])[errors > _ROUNDING] / errors[errors > _ROUNDING]
+    return bool(2 * stdtr(count - 1, -ts.max(initial=0)) * len(first) < _LEVEL_OF_BEST_PAIR)

@@ -19,6 +19,23 @@ Part = TypeVar("Part")
 PROFILES = ("quick", "nightly", "paper")
 TIMES = ("seconds", "cpu_seconds")
 COSTS = (*TIMES, "peak_mb")
+_SHARES = {
+    "auprc",
+    "auroc",
+    "accuracy",
+    "weighted_accuracy",
+    "f1",
+    "macro_f1",
+    "precision",
+    "recall",
+    "jaccard",
+}
+_ERRORS = {"nrmse", "mse", "deviance", "rate_error"}
+
+
+def limits(metric: str) -> tuple[float, float]:
+    """The values that it can take, where its name says so. Intervals end there."""
+    return (0, 1) if metric in _SHARES else (0, math.inf) if metric in _ERRORS else (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -111,6 +128,17 @@ class Experiment:
     """Its columns in the task's many-criteria summary."""
     bounds: list[Bound] = field(default_factory=list)
     published: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def named_metrics(self) -> set[str]:
+        """Those that it names outside its bounds. A run of a few methods or cases may record only some."""
+        shown = (*self.tables, *self.figures, *self.criteria)
+        names = [self.ranking.metric, *self.ranking.beside, *self.lower_is_better, *self.without_direction]
+        return {
+            *COSTS,
+            *names,
+            *(name for own in shown for name in own.get("metrics", [own.get("metric", "")])),
+        }
 
     def sign(self, metric: str) -> int:
         """1 if more is better, else -1."""

@@ -47,8 +47,16 @@ def metric_parts(
         for metric in metrics:
             found = part.values(metric)
             if values := {method: found[method] for method in ranked if method in found}:
+                fewer = values.keys() - part.covering(metric)
+                names = [method + "*" * (method in fewer) for method in values]
                 yield (
-                    method_rows(list(values), title, spoken(metric), width=width, right=right),
+                    method_rows(
+                        names,
+                        title,
+                        spoken(metric) + " (* on fewer cases)" * bool(fewer),
+                        width=width,
+                        right=right,
+                    ),
                     metric,
                     values,
                 )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
-from cellarena.report.board import Board, mean
+from cellarena.report.board import mean, on_cases
 from cellarena.report.drawing.marks import ROW_POINTS, method_rows, scale
 from cellarena.report.drawing.palette import Palette
 from cellarena.report.drawing.panel import (
@@ -20,30 +20,32 @@ from cellarena.report.drawing.panel import (
     new_axes,
     text_width,
 )
-from cellarena.report.ranking import Standing
+from cellarena.report.ranking import Contest, Standing
 from cellarena.report.table import shown
 from cellarena.report.wording import spoken
 
 _SHORTEST_SECONDS = 1e-3
 
 
-def standing_panels(board: Board, table: Sequence[Standing], palette: Palette) -> Iterator[Panel]:
-    table = [standing for standing in table if standing.values]
+def standing_panels(contest: Contest, table: Sequence[Standing], palette: Palette) -> Iterator[Panel]:
+    """Of the methods that have every case."""
+    table = [standing for standing in table if standing.is_complete]
     if table:
-        metric = board.experiment.ranking.metric
-        quantity = (
-            f"{spoken(metric)} ({'higher' if board.experiment.sign(metric) > 0 else 'lower'} is better)"
-        )
-        yield _ranking(table, palette, quantity)
-        yield from _against_time(board, table, palette, quantity)
+        better = "higher" if contest.board.experiment.sign(contest.metric) > 0 else "lower"
+        quantity = f"{spoken(contest.metric)} ({better} is better)"
+        yield _ranking(table, contest, palette, quantity)
+        yield from _against_time(contest, table, palette, quantity)
 
 
-def _ranking(table: Sequence[Standing], palette: Palette, quantity: str) -> Panel:
-    axes = method_rows([own.method for own in table], "Ranking", quantity, width=228, right=66)
-    means = [mean(own.values) or 0.0 for own in table]
+def _ranking(table: Sequence[Standing], contest: Contest, palette: Palette, quantity: str) -> Panel:
+    title = "Means, not tested" if contest.untested else "Ranking"
+    axes = method_rows([own.method for own in table], title, quantity, width=228, right=66)
+    means = [own.mean or 0.0 for own in table]
     spans = [own.interval or (middle, middle) for own, middle in zip(table, means, strict=True)]
     # A control far off the scale would squeeze the methods together, so it becomes an arrow at the edge.
-    ranked = np.array([span for own, span in zip(table, spans, strict=True) if own.rank] or spans)
+    ranked = np.array(
+        [span for own, span in zip(table, spans, strict=True) if own.method in contest.rivals] or spans
+    )
     reach = np.ptp(ranked) or 0.1
     near = [middle for middle in means if ranked.min() - reach < middle < ranked.max() + reach]
     low, high = min(ranked.min(), *near) - 0.06 * reach, max(ranked.max(), *near) + 0.06 * reach
@@ -69,17 +71,20 @@ def _ranking(table: Sequence[Standing], palette: Palette, quantity: str) -> Pane
         rows = list(group)
         axes.axhspan(rows[0] - 0.42, rows[-1] + 0.42, color=GRID, alpha=0.55, lw=0, zorder=0)
     axes.set_xlim(low, high)
-    return finished(axes, f"Ranking by {quantity}")
+    return finished(axes, f"{title}: {quantity}")
 
 
 def _against_time(
-    board: Board, table: Sequence[Standing], palette: Palette, quantity: str
+    contest: Contest, table: Sequence[Standing], palette: Palette, quantity: str
 ) -> Iterator[Panel]:
-    times = board.where(board.experiment.ranking.where).measured("seconds")
+    times = contest.board.measured("seconds")
     points = {
-        own.method: (max(mean(times[own.method]) or 0, _SHORTEST_SECONDS), mean(own.values) or 0)
+        own.method: (
+            max(mean(on_cases(times[own.method], contest.cases)) or 0, _SHORTEST_SECONDS),
+            own.mean or 0,
+        )
         for own in table
-        if own.rank and own.method in times
+        if own.method in contest.rivals and own.method in times
     }
     if points:
         axes = new_axes(290, max(ROW_POINTS * len(table), 150), "Accuracy against time", right=20)

@@ -21,7 +21,7 @@ def panels(
     """With `over`, a bar is the paired lead over that method, and the number beside it is still the mean itself."""
     for axes, metric, values in metric_parts(board, metrics, each, right=38):
         if base := values.get(over or ""):
-            axes.set_xlabel(f"{spoken(metric)} gained")
+            axes.set_xlabel(axes.get_xlabel().replace(spoken(metric), f"{spoken(metric)} gained", 1))
         beside = axes.get_yaxis_transform()
         for row, (method, own) in enumerate(values.items()):
             marks, length = palette.marks(method), mean(paired(own, base) if base else own) or 0

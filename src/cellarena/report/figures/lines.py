@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cellarena.report.board import Board, mean
+from cellarena.report.board import Board, Values, mean
 from cellarena.report.drawing.marks import facets, plain_methods, plot_width, scale
 from cellarena.report.drawing.palette import Palette
 from cellarena.report.drawing.panel import Panel, finished, new_axes, text_width
@@ -31,7 +31,7 @@ def panels(
         for title, part in parts:
             for axis in by:
                 levels = part.levels(axis)
-                columns = [part.where({axis: level}).values(metric) for level in levels]
+                columns = [_comparable(part.where({axis: level}), metric) for level in levels]
                 if not (
                     methods := [method for method in ranked if any(method in column for column in columns)]
                 ):
@@ -50,3 +50,9 @@ def panels(
                 yield finished(axes, f"{metric} by {axis} {title}")
     if drawn:
         yield palette.legend([method for method in ranked if method in drawn])
+
+
+def _comparable(board: Board, metric: str) -> dict[str, Values]:
+    """A mean over fewer data sets would bend a line for no reason of the method's."""
+    covering = board.covering(metric)
+    return {method: own for method, own in board.values(metric).items() if method in covering}

@@ -4,25 +4,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cellarena.base.text import counted
-from cellarena.report.board import Board, mean
+from cellarena.report.board import Board
 from cellarena.report.criteria import criteria
 from cellarena.report.drawing.palette import Palette
 from cellarena.report.drawing.standings import standing_panels
 from cellarena.report.drawing.summary import summary_panel
 from cellarena.report.html.page import Block, Folded, Plate, Remark
-from cellarena.report.leaderboard import leaderboard, problems
-from cellarena.report.ranking import Standing, order, standings
+from cellarena.report.leaderboard import basis, leaderboard, problems, without_coverage
+from cellarena.report.ranking import Contest, Standing, order
 from cellarena.report.sides import side_by_side, sides
 from cellarena.report.table import Cell, Table, shown
 from cellarena.report.wording import sentence, spoken
 
-_RANKING = (
-    "Means with 95% bootstrap intervals, and ranks. A band and = mark methods that a paired test cannot tell from "
-    "the first of them. Controls are grey and take no rank; an arrow marks one off the scale."
-)
+_RANKING = "Dots are means on the same cases. Controls are grey, and an arrow marks a value off the scale."
+_INTERVALS = "Lines are 95% intervals; a method whose values do not vary has none."
+_TIES = "A band and = mark methods that a paired test, allowing for their number, cannot tell from the first of them."
 _SUMMARY = (
-    "The larger a dot, the more of the other methods it beats there; a ring marks the best, and a gap a method that "
-    "did not run. Accuracy is in blue, and cost and steadiness in black."
+    "The larger a dot, the more of the other methods have a worse mean there, and a ring marks the best mean. Neither "
+    "is a test. A gap is a method that lacks some or all of the cases. Accuracy is in blue, and cost and steadiness "
+    "in black."
 )
 
 
@@ -30,17 +30,22 @@ def answer_blocks(boards: Sequence[Board], palette: Palette) -> Iterator[Block]:
     """`boards` are one task's, headline first. Without a headline experiment, the first stands in."""
     for board in [board for board in boards if board.experiment.headline] or boards[:1]:
         for side in sides(board):
-            table = standings(side)
-            yield Remark(_verdict(side, table), "lead")
+            contest = Contest(side)
+            table = contest.standings()
+            yield Remark(_verdict(contest, table), "lead")
             yield from (Remark(problem, "alarm") for problem in problems(side, "failed"))
+            caption = [scope(side), basis(contest), _RANKING]
+            caption += [_INTERVALS] * any(own.interval for own in table) + [_TIES] * any(
+                own.is_tied for own in table
+            )
             yield Plate(
                 sentence(side.experiment.title),
-                list(standing_panels(side, table, palette)),
-                f"{scope(side)} {_RANKING}{_reimplemented(side)}",
+                list(standing_panels(contest, table, palette)),
+                " ".join(caption) + _reimplemented(side),
             )
+            yield from map(Remark, without_coverage(contest))
             if unranked := [own.method for own in table if not own.values]:
-                metric = spoken(side.experiment.ranking.metric)
-                yield Remark(f"Not ranked, for want of any {metric}: {', '.join(unranked)}.")
+                yield Remark(f"Not ranked, for want of any {spoken(contest.metric)}: {', '.join(unranked)}.")
             yield from map(Remark, problems(side, "skipped"))
             yield Folded("Ranking as a table", [replace(leaderboard(side), title="")])
     if len(columns := list(criteria(boards))) > 1:
@@ -70,18 +75,29 @@ def _reimplemented(board: Board) -> str:
     return f" Our re-implementations, not the original code: {', '.join(names)}." * bool(names)
 
 
-def _verdict(board: Board, table: Sequence[Standing]) -> str:
+def _verdict(contest: Contest, table: Sequence[Standing]) -> str:
+    board, by_name = contest.board, {own.method: own for own in table}
     subject = sentence(board.experiment.title) + ", on simulated data" * board.simulated
     passing = {record.method for record in board.records if record.status == "passed"}
-    if not (ranked := [own for own in table if own.rank and own.method in passing]):
-        return f"{subject}: no method has a result."
-    first, metric = ranked[0], spoken(board.experiment.ranking.metric)
-    tied = [own.method for own in ranked[1:] if own.rank == 1]
-    text = f"{subject}: {first.method} is first, with a mean {metric} of {shown(mean(first.values))}"
-    if tied:
-        text += f", but tied with {', '.join(tied[:4])}{f' and {len(tied) - 4} more' * (len(tied) > 4)}"
-    elif ranked[1:]:
-        text += f", ahead of {ranked[1].method} at {shown(mean(ranked[1].values))}"
+    if not (rivals := [by_name[method] for method in contest.rivals if method in passing]):
+        return f"{subject}: no method has a result on every case."
+    first, *others = rivals
+    value = f"a {'geometric ' * contest.is_cost}mean {spoken(contest.metric)} of {shown(first.mean)}"
+    if not others:
+        text = f"{subject}: {first.method} has {value} on {contest.units}, and no rival has a result on every case"
+    elif contest.untested:
+        text = f"{subject}: not tested, as {contest.untested}. {first.method} has {value}"
+        text += f", and the next best, {others[0].method}, has {shown(others[0].mean)}"
+    elif tied := [
+        own.method for own in others if own.rank == 1 or not contest.leads(first.method, own.method)
+    ]:
+        text = (
+            f"{subject}: {first.method} does best, with {value} on {contest.units}, but cannot be told from "
+        )
+        text += f"{', '.join(tied[:4])}{f' and {len(tied) - 4} more' * (len(tied) > 4)}"
+    else:
+        text = f"{subject}: {first.method} is first, with {value} on {contest.units}"
+        text += f", ahead of {others[0].method} at {shown(others[0].mean)}"
     designed = {record.dataset for record in board.by_method()[first.method] if record.designed_on_dataset}
     if not designed:
         return f"{text}."
@@ -90,4 +106,4 @@ def _verdict(board: Board, table: Sequence[Standing]) -> str:
         if len(designed) == len(board.levels("dataset"))
         else f"{len(designed)} of these data sets"
     )
-    return f"{text}. It was designed on {share}, so expect less elsewhere."
+    return f"{text}. {first.method} was designed on {share}, so expect less elsewhere."

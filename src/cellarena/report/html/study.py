@@ -6,7 +6,7 @@ from dataclasses import replace
 from cellarena.base.text import counted
 from cellarena.plugins.tasks import KINDS
 from cellarena.report.board import Board, boards
-from cellarena.report.bounds import verdicts
+from cellarena.report.bounds import broken, unjudged, verdicts
 from cellarena.report.declared import declared_tables, resolved
 from cellarena.report.drawing.history import history_panels
 from cellarena.report.drawing.palette import Palette
@@ -74,14 +74,12 @@ def _palette(task: Sequence[Board]) -> Palette:
 
 
 def _experiment(board: Board, palette: Palette) -> Section:
-    experiment, judged = board.experiment, list(verdicts(board))
-    holding = (
-        f" Sanity bounds that hold: {sum(verdict.holds for verdict in judged)} of {len(judged)}."
-        * bool(judged)
-    )
+    experiment, statuses = board.experiment, [verdict.status for verdict in verdicts(board)]
+    holding = f" Sanity bounds that hold: {statuses.count('passed')} of {len(statuses)}." * bool(statuses)
     blocks: list[Block] = [Remark(f"{sentence(experiment.title)}. {scope(board)}{holding}")]
-    blocks += [Remark(f"Sanity bound broken. {verdict}", "alarm") for verdict in judged if not verdict.holds]
+    blocks += [*(Remark(line, "alarm") for line in broken(board)), *map(Remark, unjudged(board))]
     blocks += [Remark(problem, "alarm") for problem in problems(board, "failed")]
+    blocks += map(Remark, problems(board, "skipped"))
     for declaration in experiment.figures:
         draw, part, options = resolved(board, "figures", declaration)
         caption = "Simulated data. " * board.simulated + declaration.get("caption", "")

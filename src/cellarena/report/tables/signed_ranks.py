@@ -1,37 +1,36 @@
 """Wilcoxon's paired signed-rank test between each two methods (Wang et al. 2022, Figure S2)."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import fmean
 
-from cellarena.report.board import Board, Values, paired
-from cellarena.report.ranking import order
+from cellarena.report.board import Board, paired
+from cellarena.report.ranking import Contest
 from cellarena.report.table import Cell, Table, triangle
-
-_NOTE = (
-    "The column's mean lead over the row (two-sided p, unadjusted). "
-    "A pair is one data set at one grid point, with its seeds averaged."
-)
+from cellarena.report.uncertainty import unit_means
 
 
 def tables(board: Board, title: str, *, metrics: Sequence[str]) -> Iterator[Table]:
-    rivals = {record.method for record in board.records if record.role != "control"}
     for metric in metrics:
-        values = board.values(metric)
-        methods = [method for method in order(board) if method in rivals and method in values]
-        yield replace(triangle(f"{title}: {metric}", methods, partial(_test, values)), notes=[_NOTE])
+        contest = Contest(board, metric)
+        note = "The column's mean lead over the row, among the methods that have every case. "
+        if contest.untested:
+            note += f"Not tested: {contest.untested}."
+        else:
+            note += (
+                f"In brackets is the two-sided p from {contest.units}, not adjusted for the number of pairs."
+            )
+            note += " With under six, it cannot fall below 0.05." * (
+                (contest.seeds if len(contest.datasets) == 1 else len(contest.datasets)) < 6
+            )
+        yield replace(triangle(f"{title}: {metric}", contest.rivals, partial(_test, contest)), notes=[note])
 
 
-def _test(values: dict[str, Values], row: str, column: str) -> Cell:
+def _test(contest: Contest, row: str, column: str) -> Cell:
     from scipy.stats import wilcoxon
 
-    by_unit = defaultdict(list)
-    for (dataset, point, _), difference in paired(values[column], values[row]).items():
-        by_unit[dataset, point].append(difference)
-    if not (leads := [fmean(differences) for differences in by_unit.values()]):
-        return None
-    changed = [lead for lead in leads if lead]
-    p = wilcoxon(changed, method="exact").pvalue if changed else 1
-    return f"{fmean(leads):+z.3f} ({p:.2g})"
+    leads = unit_means(paired(contest.values[column], contest.values[row]))
+    if contest.untested or contest.are_copies(row, column):
+        return f"{leads.mean():+z.3f}"
+    p = wilcoxon(leads[leads != 0], method="exact").pvalue if leads.any() else 1
+    return f"{leads.mean():+z.3f} ({p:.2g})"
