@@ -3,11 +3,8 @@
 import numpy as np
 
 from cellarena.base.arrays import Counts, Floats
-from cellarena.imputation.observed import Observed
 from cellarena.numerics.graphs import neighbour_graph, symmetric_walk
-from cellarena.numerics.matrix import with_values
 from cellarena.numerics.neighbours import nearest
-from cellarena.numerics.normalise import scale_rows
 from cellarena.numerics.pca import pca
 from cellarena.numerics.products import times
 
@@ -15,10 +12,9 @@ from cellarena.numerics.products import times
 _LENGTHS = (2, 4, 8)
 
 
-def embedding(observed: Observed, components: int, seed: int) -> Floats:
+def embedding(roots: Counts, components: int, seed: int) -> Floats:
     """Components of the root-normalised counts, each faded by how little it stands out from the last."""
-    normalised = scale_rows(observed.counts, 1, observed.size_factors)
-    scores = pca(with_values(normalised, np.sqrt(normalised.data)), components, seed=seed, passes=3).scores
+    scores = pca(roots, components, seed=seed, passes=3).scores
     variance = np.maximum(scores.var(axis=0), 1e-12)
     return scores * np.sqrt(1 - 0.9 * variance.min() / variance)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cellarena.imputers import controls
@@ -127,3 +129,19 @@ def test_awkward_input_gets_a_finite_answer_or_a_refusal(method, name):
         assert values.shape == AWKWARD[name].shape
         assert np.isfinite(values).all()
         assert values.min() >= 0
+
+
+def test_distil_lets_a_lone_cell_keep_its_marker():
+    counts = COUNTS.copy()
+    counts[:, 0] = np.random.default_rng(4).poisson(0.3 * SIZES)
+    counts[7, 0] = 40
+    assert distil(observed(counts), seed=0)[7, 0] > 35
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_distil_takes_awkward_input_in_samples(name):
+    given = observed(AWKWARD[name])
+    values = distil(replace(given, samples=np.arange(len(given.size_factors)) % 3), seed=0)
+    assert np.isfinite(values).all()
+    assert values.min() >= 0
+    assert values.sum() == pytest.approx(given.counts.sum(), rel=0.1)

@@ -79,6 +79,8 @@ def denoise(given: Any, settings: Settings, batch_key: str | None = None) -> Out
         notes=cells.notes
         + ("They are zero in the result.",) * (cells.selection.features is not None)
         + sample_notes
+        + (f"{method.name} keeps their differences only if it reads observed.samples, as distil does.",)
+        * (samples is not None and method.name != "distil")
         + (f"Zeros stay for {counted(empty, 'cell')} with no counts.",) * bool(empty),
     )
 

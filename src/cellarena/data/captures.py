@@ -16,7 +16,7 @@ BARCODE_TAG = "barcode_tag"
 WHOLE = "all"
 
 _LARGEST_USUAL_CAPTURE = 30_000
-_FEWEST_IN_A_GROUP, _FEWEST_IN_A_NAMED_SAMPLE = 10, 3
+_FEWEST_IN_A_GROUP, _FEWEST_IN_A_SAMPLE, _FEWEST_IN_A_PART = 10, 3, 100
 _OWN_PART = re.compile(r"[ACGTN]{12,}|^\d+_\d+_\d+(?=__)")  # bases, or Parse's three wells
 _TELLING = re.compile(
     r"(capture|lane|channel|gem)|(librar|batch|orig\.ident)|(sample)|(run|pool|plate)", re.IGNORECASE
@@ -27,7 +27,7 @@ _OF_THE_DESIGN = re.compile(
 )
 # Columns that an analysis derived from the counts: keeping their differences would confirm that analysis.
 _DERIVED = re.compile(
-    r"cell.?(type|class|state|ontology)|cluster|leiden|louvain|_res\b|annot|label|ident|phase|predict"
+    r"(cell|sub).?(type|state|set|ontology)|class|cluster|leiden|louvain|_res\b|annot|label|ident|phase|predict"
     r"|doublet|outlier|pseudotime|count|feature|genes|umi|percent|pct|score",
     re.IGNORECASE,
 )
@@ -54,7 +54,9 @@ def find_samples(cells: Cells, key: str | None) -> tuple[Ints | None, tuple[str,
         samples, names = _named_groups(cells, key)
         return (samples if len(names) > 1 else None), (f"{counted(len(names), 'sample')} by {key}.",)
     samples, used = np.zeros(len(cells.obs), np.intp), []
-    for name, codes, fewest in _sample_columns(cells.obs):
+    for name, codes, is_telling in _sample_columns(cells.obs):
+        # The smaller the samples, the weaker the proof of a difference, so a doubtful column may not cut them fine.
+        fewest = _FEWEST_IN_A_SAMPLE if is_telling else _FEWEST_IN_A_PART if used else _FEWEST_IN_A_GROUP
         finer = pd.factorize(samples * (codes.max() + 1) + codes)[0]
         if samples.max() < finer.max() < len(samples) / fewest:
             samples = finer
@@ -64,15 +66,15 @@ def find_samples(cells: Cells, key: str | None) -> tuple[Ints | None, tuple[str,
     return samples, (f"{samples.max() + 1:,} samples by {' and '.join(used)}. --batch-key names others.",)
 
 
-def _sample_columns(obs: pd.DataFrame) -> list[tuple[str, Ints, int]]:
-    """Name, codes, and the mean size below which groups are no samples; the most telling first."""
+def _sample_columns(obs: pd.DataFrame) -> list[tuple[str, Ints, bool]]:
+    """Name, codes, and whether the name tells of samples; those that do come first."""
     named, others = [], []
     for name, values in obs.items():
         if _TELLING.search(str(name)) or _OF_THE_DESIGN.search(str(name)):
-            named.append((str(name), _codes(values), _FEWEST_IN_A_NAMED_SAMPLE))
+            named.append((str(name), _codes(values), True))
         elif not _DERIVED.search(str(name)):
-            others.append((str(name), _codes(values), _FEWEST_IN_A_GROUP))
-    tags = ("the barcodes' tags", _codes(_split(obs.index)[1]), _FEWEST_IN_A_NAMED_SAMPLE)
+            others.append((str(name), _codes(values), False))
+    tags = ("the barcodes' tags", _codes(_split(obs.index)[1]), True)
     # Coarse columns first, so that a fine one cannot use up the room. A measurement has too many values to pass.
     return [*named, tags, *sorted(others, key=lambda column: column[1].max())]
 

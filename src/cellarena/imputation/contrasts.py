@@ -24,8 +24,7 @@ class Contrast(Hashed):
 
 def model_of(tissue: Tissue) -> ScDesignModel:
     """scDesign models one cell type, so it is fitted to the commonest, on that type's variable genes."""
-    labels, sizes = np.unique(tissue.cell_type, return_counts=True)
-    counts = tissue.counts[tissue.cell_type == labels[sizes.argmax()]]
+    counts = tissue.counts[tissue.commonest_type]
     return fit_scdesign(take_genes(counts, study_genes(counts)))
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cellarena.imputation.artefacts import Planted
 from cellarena.imputation.clusters import Labelled
 from cellarena.imputation.masking import Masked
 from cellarena.imputation.molecules import Split
@@ -25,3 +26,11 @@ def type_means(case: Labelled) -> Imputed:
         members = case.cell_type == label
         values[members] = 0.25 * values[members] + 0.75 * values[members].mean(axis=0)
     return Imputed(values, "log", case.given.size_factors)
+
+
+def pooled_at_random(case: Planted) -> Imputed:
+    """Each cell at the rates of one of five pools that ignore its sample: smoothing at its worst."""
+    counts, sizes = case.given.counts.toarray(), case.given.size_factors
+    for pool in np.array_split(np.random.default_rng(0).permutation(len(sizes)), 5):
+        counts[pool] = np.outer(sizes[pool], counts[pool].sum(axis=0) / sizes[pool].sum())
+    return Imputed(counts, "counts", sizes)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellarena.base.arrays import Counts, Ints
+from cellarena.base.arrays import Bools, Counts, Ints
 from cellarena.base.errors import InputError
 from cellarena.base.hashing import Hashed, derive_seed
 from cellarena.data.cells import CountTable
@@ -34,6 +34,11 @@ class Tissue(Hashed):
     counts: Counts
     cell_type: Ints
     """Numbered from 0, or `UNLABELLED`."""
+
+    @property
+    def commonest_type(self) -> Bools:
+        labels, sizes = np.unique(self.cell_type, return_counts=True)
+        return self.cell_type == labels[sizes.argmax()]
 
 
 def open_tissue(dataset: DataSet, max_cells: int | None = None, sample: int = 0) -> Tissue:
