@@ -28,7 +28,9 @@ jobs:
           python-version: ${{ matrix.python }}
       - if: startsWith(matrix.environment, 'py')
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends r-base-core r-cran-matrix
-      - run: pip install tox
+      - run: pip install tox tox-uv
       - run: tox -e ${{ matrix.environment }}
         env:
           CELLARENA_REQUIRE_PROGRAMS: "1"
+          # The runners have no GPU, and CUDA's libraries would fill their disk. tox-uv installs with uv, which reads this.
+          UV_TORCH_BACKEND: cpu

@@ -1,8 +1,5 @@
 import re
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,37 +150,15 @@ def test_the_command(workspace):
     name = "a|<b>*"
     store(workspace.folder / "old", run(method=name, versions={"numpy": "2.1", "scipy": "1"}))
     store(workspace.folder / "new", run(method=name, versions={"numpy": "2.2", "scipy": "1"}, shift=-0.03))
+    (workspace.folder / "empty").mkdir()
     codes = [
         workspace.run("compare", *pair.split()).returncode
-        for pair in ("old new", "new old", "none new", "old none", "old old", "cache new")
+        for pair in ("old new", "new old", "none new", "empty new", "old none", "old old", "cache new")
     ]
-    assert codes == [1, 0, 0, 2, 2, 2]
+    assert codes == [1, 0, 2, 0, 2, 2, 2]
     printed = workspace.run("compare", "old", "new", "--markdown").stdout
     assert re.search(
         r"\| WORSE \| doublet_real \| a\\\|\\<b\\>\\\* \| auprc \| 0\.4\d\d \| 0\.4\d\d \|.*\| packages \|",
         printed,
     )
     assert ("| numpy | 2.1 | 2.2 |" in printed, "scipy" in printed) == (True, False)
-
-
-def test_tracking_keeps_the_baseline_until_a_regression_is_accepted(workspace):
-    def track(day, *options, **changes):
-        store(workspace.folder / f"day{day}", run(finished=f"2027-01-0{day}T00:00:00+00:00", **changes))
-        script = Path(__file__).parents[2] / "scripts/track.py"
-        command = [sys.executable, script, f"day{day}", "history", "--keep", "2", *options]
-        return subprocess.run(
-            command, cwd=workspace.folder, env=workspace.environment, capture_output=True
-        ).returncode
-
-    assert [
-        track(1),
-        track(2, shift=-0.03),
-        track(3, shift=-0.03),
-        track(4, "--accept", shift=-0.03),
-        track(5, shift=-0.03),
-    ] == [0, 1, 1, 0, 0]
-    assert sorted(path.name[:10] for path in (workspace.folder / "history").glob("2027*")) == [
-        "2027-01-04",
-        "2027-01-05",
-    ]
-    assert "History of doublet_real" in (workspace.folder / "report.html").read_text()

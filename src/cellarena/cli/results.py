@@ -64,7 +64,9 @@ def compare(
         baseline.resolve()
     ):
         raise InputError("the baseline and the results must be separate folders, neither inside the other")
-    if not baseline.exists() or (baseline.is_dir() and not any(baseline.glob("[!.]*"))):
+    if not baseline.exists():
+        raise InputError(f"the baseline {baseline} does not exist; for a first run, give an empty folder")
+    if baseline.is_dir() and not any(baseline.glob("[!.]*")):
         typer.echo(f"There is no baseline in {baseline} yet, so there is nothing to compare.")
         return
     earlier = read_folder(baseline)

@@ -26,14 +26,7 @@ Cells = dict[tuple[str, str], list[tuple[float, float]]]
 
 def accuracy_changes(pairs: Sequence[Pair], experiment: Experiment) -> Iterator[Change]:
     """The leading metric that got worse and the leading one that got better, each naming those that went with it."""
-    shown = [experiment.ranking.metric, *experiment.ranking.beside]
-    metrics = dict.fromkeys([*shown, *(metric for pair in pairs for metric in pair.new.metrics)])
-    changes = [
-        change
-        for metric in metrics
-        if metric not in (*COSTS, *experiment.without_direction)
-        for change in _changes_of(pairs, metric, experiment.sign(metric), is_shown=metric in shown)
-    ]
+    changes = metric_changes(pairs, experiment)
     for is_worse in (True, False):
         if alike := [change for change in changes if change.is_worse == is_worse]:
             others = [change.what for change in alike[1:]]
@@ -41,6 +34,17 @@ def accuracy_changes(pairs: Sequence[Pair], experiment: Experiment) -> Iterator[
                 len(others) > 2
             )
             yield replace(alike[0], detail=alike[0].detail + also)
+
+
+def metric_changes(pairs: Sequence[Pair], experiment: Experiment) -> list[Change]:
+    shown = [experiment.ranking.metric, *experiment.ranking.beside]
+    metrics = dict.fromkeys([*shown, *(metric for pair in pairs for metric in pair.new.metrics)])
+    return [
+        change
+        for metric in metrics
+        if metric not in (*COSTS, *experiment.without_direction)
+        for change in _changes_of(pairs, metric, experiment.sign(metric), is_shown=metric in shown)
+    ]
 
 
 def _changes_of(pairs: Sequence[Pair], metric: str, sign: int, *, is_shown: bool) -> Iterator[Change]:
@@ -65,7 +69,8 @@ def _changes_of(pairs: Sequence[Pair], metric: str, sign: int, *, is_shown: bool
             noise = max(share * abs(before), size) if is_shown else math.inf
         if abs(after - before) > max(_SMALLEST_SHARE * abs(before), _SMALLEST_CHANGE, noise):
             is_worse = sign * (after - before) < 0
-            found.setdefault(is_worse, Change(metric, before, after, is_worse, scope))
+            cases = frozenset(old.case for old, _ in pairs if old.case[:2] in part)
+            found.setdefault(is_worse, Change(metric, before, after, is_worse, scope, cases))
     yield from found.values()
 
 

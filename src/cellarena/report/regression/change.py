@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cellarena.report.board import Case
 from cellarena.results.record import Record
 
 
@@ -22,6 +23,8 @@ class Change:
     after: float
     is_worse: bool
     detail: str
+    cases: frozenset[Case] = frozenset()
+    """Those on which a metric moved."""
 
 
 def places(pairs: Sequence[Pair]) -> dict[str, list[int]]:

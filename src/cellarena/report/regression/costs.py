@@ -44,14 +44,18 @@ def cost_changes(pairs: Sequence[Pair], old_pace: Pace, new_pace: Pace) -> Itera
         ("seconds", timed, times, _slower),
         ("peak_mb", weighed, peaks, _larger),
     ):
-        parts = {
-            name: [costs[index] for index in part] for name, part in places(own).items() if len(part) > 1
-        }
+        parts = {f"over {len(costs)} runs": list(range(len(costs)))} if costs else {}
+        parts |= {name: indices for name, indices in places(own).items() if len(indices) > 1}
         for is_worse in (True, False):
-            for scope, part in ({f"over {len(costs)} runs": costs} | parts).items() if costs else ():
-                if grew(part if is_worse else [(after, before) for before, after in part], part is costs):
-                    before, after = _means(part)
-                    yield Change(metric, before, after, is_worse, f"{after / max(before, 1e-9):.2g}× {scope}")
+            for scope, indices in parts.items():
+                part = [costs[index] for index in indices]
+                if grew(
+                    part if is_worse else [(after, before) for before, after in part], len(part) == len(costs)
+                ):
+                    (before, after), cases = _means(part), frozenset(own[index].old.case for index in indices)
+                    yield Change(
+                        metric, before, after, is_worse, f"{after / max(before, 1e-9):.2g}× {scope}", cases
+                    )
                     break
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from cellarena.report.board import Case
 from cellarena.report.pace import Pace
 from cellarena.report.regression.accuracy import accuracy_changes
 from cellarena.report.regression.change import Change, Pair
@@ -38,7 +39,7 @@ class Comparison:
 
 
 def compare(baseline: Results, current: Results) -> Comparison:
-    before, after = _grouped(baseline.records), _grouped(current.records)
+    before, after = grouped(baseline.records), grouped(current.records)
     paces = Pace(baseline.records), Pace(current.records)
     findings, all_pairs = list(_lost_experiments(baseline, current)), []
     for key in sorted(before.keys() | after.keys()):
@@ -65,24 +66,22 @@ def compare(baseline: Results, current: Results) -> Comparison:
     )
 
 
-def _grouped(records: Sequence[Record]) -> dict[Key, dict[tuple[str, str, int], Record]]:
-    groups: dict[Key, dict[tuple[str, str, int], Record]] = defaultdict(dict)
+def grouped(records: Sequence[Record]) -> dict[Key, dict[Case, Record]]:
+    groups: dict[Key, dict[Case, Record]] = defaultdict(dict)
     for record in records:
         groups[record.experiment, record.simulated, record.method][record.case] = record
     return groups
 
 
 def _lost_experiments(baseline: Results, current: Results) -> Iterator[Finding]:
-    for name in sorted(baseline.experiments.keys() - current.experiments.keys()):
+    for name in sorted({record.experiment for record in baseline.records} - current.experiments.keys()):
         if passed := sum(r.experiment == name and r.status == "passed" for r in baseline.records):
             yield Finding(
                 name, "all", Change("missing results", passed, 0, True, "the experiment did not run")
             )
 
 
-def _status_changes(
-    old: dict[tuple[str, str, int], Record], new: dict[tuple[str, str, int], Record], metric: str
-) -> Iterator[Change]:
+def _status_changes(old: dict[Case, Record], new: dict[Case, Record], metric: str) -> Iterator[Change]:
     failed_before = {case for case, record in old.items() if record.status == "failed"}
     failed = {case for case, record in new.items() if record.status == "failed"}
     counts = Change("failures", len(failed_before), len(failed), True, "")
