@@ -1,19 +1,24 @@
-from dataclasses import replace
-
 import numpy as np
 
 from cellarena import Detection, detector
 from cellarena.base.arrays import Counts
-from cellarena.numerics.matrix import genes_detected
+from cellarena.base.text import counted
+from cellarena.doublets.capture import expected_rate as loading_rate
+from cellarena.numerics.matrix import genes_detected, library_sizes
 from cellarena.numerics.threads import serial_blas
 
-from .._limits import require_size
-from .calls import decide
+from .._limits import FEWEST_DROPLETS, require_size
+from .ambient import near_empty
+from .calls import calibrated, call, posterior
 from .evidence import Recipe, gather_evidence
+from .mixedness import measure_mixedness
 from .pool import informative_genes, make_pool
+from .rate import doubt_about, prior_rate, read_rate, weigh_prior
 from .views import View
 
 _FEWEST_DOUBLETS = 12_000
+_SAME_GENES = 0.98
+"""With this share of the barcodes left, the genes need not be chosen again."""
 
 
 @detector(
@@ -33,7 +38,8 @@ def sieve(
     counts: Counts,
     *,
     seed: int,
-    expected_rate: float = 0.05,
+    expected_rate: float | None = None,
+    rate_is_known: bool = False,
     narrow_genes: int = 300,
     wide_genes: int = 1000,
     thinning: float = 0.4,
@@ -49,7 +55,30 @@ def sieve(
     views = tuple(view for view in (View(narrow_genes, 1, 24), View(wide_genes, 3, 46)) if view.genes)
     recipe = Recipe(views, size_weight, detection_weight, reach, cleanings, network_weight)
     with serial_blas():
-        genes = informative_genes(counts, max(narrow_genes, wide_genes))
-        pool = make_pool(genes, max(_FEWEST_DOUBLETS, 2 * counts.shape[0]), thinning, rng)
-        found = decide(gather_evidence(pool, recipe, rng), expected_rate)
-    return replace(found, unscored=genes_detected(genes) == 0)
+        sizes, genes = library_sizes(counts), informative_genes(counts, max(narrow_genes, wide_genes))
+        unscored, cells = genes_detected(genes) == 0, ~near_empty(genes, sizes)
+        cells |= cells.sum() < FEWEST_DROPLETS
+        if cells.mean() < _SAME_GENES:
+            genes = informative_genes(counts[cells], genes.shape[1])
+        elif not cells.all():
+            genes = genes[cells]
+        pool = make_pool(genes, max(_FEWEST_DOUBLETS, 2 * genes.shape[0]), thinning, rng)
+        scores = gather_evidence(pool, recipe, rng)
+        log_odds = calibrated(scores)
+        reading = read_rate(measure_mixedness(genes, sizes[cells], rng), scores, log_odds)
+
+    expected = loading_rate(len(cells)) if expected_rate is None else expected_rate
+    if rate_is_known:
+        rate, note = expected, doubt_about(expected, reading)
+    else:
+        expected = prior_rate(expected, cells)
+        rate, note = weigh_prior(reading, expected)
+    probability, calls = np.zeros(len(cells)), np.zeros(len(cells), bool)
+    probability[cells] = posterior(log_odds, rate)
+    calls[cells] = call(scores, probability[cells], rate, expected)
+    empty = f"it set aside {counted(int((~cells).sum()), 'near-empty barcode')}, with a score of 0" * (
+        not cells.all()
+    )
+    return Detection(
+        probability, calls, rate * cells.mean(), unscored, "; ".join(filter(None, (note, empty))) or None
+    )

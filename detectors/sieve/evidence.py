@@ -10,14 +10,13 @@ from cellarena.numerics.threads import in_parallel
 
 from .density import Neighbourhoods
 from .network import network_log_ratio
-from .pool import Pool, evenly
+from .pool import Pool
 from .views import Description, View, describe
 
 _CLEANING_RATE = 0.08
 _NETWORKS = 4
-_PROBES = 2000
+PROBES = 2000
 """Artificial doublets that are scored too, to show what share of doublets a threshold finds."""
-_DROPLETS_FOR_RATE = 10_000
 
 
 @dataclass(frozen=True)
@@ -40,16 +39,7 @@ class Scores:
     parents: Ints
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    scores: Scores
-    mixedness: Scores
-    """From cell types alone. It ranks worse, but does not depend on how large real doublets are."""
-    structure: float
-    """The variance of the first components over that of the last, which are noise."""
-
-
-def gather_evidence(pool: Pool, recipe: Recipe, rng: np.random.Generator) -> Evidence:
+def gather_evidence(pool: Pool, recipe: Recipe, rng: np.random.Generator) -> Scores:
     seen, real = describe(pool, recipe.views, rng), pool.real
     score, singlet = _density_ratio(seen, real, recipe)
     if recipe.network_weight:
@@ -59,28 +49,13 @@ def gather_evidence(pool: Pool, recipe: Recipe, rng: np.random.Generator) -> Evi
         )
         # The network sorts the doubtful droplets well, but is too sure of outliers: its say is capped.
         score += recipe.network_weight * np.tanh(np.mean(networks, axis=0) / 2)
-
-    sample = evenly(real, _DROPLETS_FOR_RATE)
-    coarse = seen.embeddings[0][np.concatenate([sample, real + np.arange(8000)]), :10]
-    mixedness = Neighbourhoods(coarse, len(sample), len(sample) + _PROBES, 0.6).log_ratio(
-        np.ones(len(sample))
-    )
-
-    def split(values: Floats) -> Scores:
-        return Scores(values[:-_PROBES], values[-_PROBES:], pool.parents[:_PROBES])
-
-    variances = seen.embeddings[-1][sample].var(axis=0)
-    return Evidence(
-        split(score),
-        split(mixedness),
-        variances[:4].mean() / (variances[len(variances) // 4 :].mean() + 1e-6),
-    )
+    return Scores(score[:real], score[real:], pool.parents[:PROBES])
 
 
 def _density_ratio(seen: Description, real: int, recipe: Recipe) -> tuple[Floats, Floats]:
     """The views' mean log ratio, and the belief that each droplet is a singlet on which it rests."""
     axes = np.column_stack([recipe.size_weight * seen.log_size, recipe.detection_weight * seen.texture[:, 0]])
-    kernels = [Neighbourhoods(points, real, real + _PROBES, recipe.reach, axes) for points in seen.embeddings]
+    kernels = [Neighbourhoods(points, real, real + PROBES, recipe.reach, axes) for points in seen.embeddings]
 
     def ratio(singlet: Floats) -> Floats:
         return np.mean([kernel.log_ratio(singlet) for kernel in kernels], axis=0)

@@ -71,15 +71,18 @@ def informative_genes(counts: Counts, number: int) -> Counts:
     return chosen
 
 
-def make_pool(counts: Counts, doublets: int, thinning: float, rng: np.random.Generator) -> Pool:
-    """Every droplet is a parent equally often.
+def random_pairs(droplets: int, pairs: int, rng: np.random.Generator) -> Ints:
+    """Every droplet is a parent equally often."""
+    rounds = np.tile(np.arange(droplets), (-(-2 * pairs // droplets), 1))
+    return rng.permuted(rounds, axis=1).ravel()[: 2 * pairs].reshape(pairs, 2)
 
-    Real doublets hold some 65 to 85% of two singlets' molecules, and vary widely. So each parent keeps a
-    log-normal share, mostly in common with its partner, whose spread is `thinning`.
+
+def make_pool(counts: Counts, doublets: int, thinning: float, rng: np.random.Generator) -> Pool:
+    """Real doublets hold some 65 to 85% of two singlets' molecules, and vary widely.
+
+    So each parent keeps a log-normal share, mostly in common with its partner, whose spread is `thinning`.
     """
-    droplets = counts.shape[0]
-    rounds = np.tile(np.arange(droplets), (-(-2 * doublets // droplets), 1))
-    parents = rng.permuted(rounds, axis=1).ravel()[: 2 * doublets].reshape(doublets, 2)
+    parents = random_pairs(counts.shape[0], doublets, rng)
     share = np.exp(thinning * (rng.normal(-0.25, 1, (doublets, 1)) + rng.normal(0, 0.4, (doublets, 2))))
     levels = np.clip(np.rint(_LEVELS * share), _LEVELS // 4, _LEVELS).astype(np.int64)
     dice = rng.integers(256, size=(1 << 16) + counts.shape[1], dtype=np.uint8)

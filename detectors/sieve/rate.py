@@ -1,0 +1,113 @@
+"""The doublet rate: what the loading suggests, and how far the data may move it.
+
+A threshold that finds a share q of the artificial doublets finds about that share of the real ones, same-type
+doublets included. So (share of droplets above it) / q is the rate, if no singlet gets through. In a continuum
+many do, and the ratio is only a ceiling. How much of it is doublets shows in the size of those droplets.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellarena.base.arrays import Bools, Floats
+from cellarena.doublets.capture import expected_rate
+
+from .calls import SENSITIVITIES, near_best, posterior, share_above
+from .evidence import Scores
+from .mixedness import Mixedness
+
+_LIMITS = (1e-4, 0.4)
+_ROUNDS = 6
+_LOWEST_READING = 0.3
+_DAMAGED = 0.1
+_SINGLET_SURPLUS, _DOUBLET_SURPLUS = 0.1, 0.35
+"""In log size over the mean parent: the most that mixed-looking singlets have shown, and what doublets show."""
+_SURPLUS_OF_CHANCE = 0.04
+_DISTINCT = (0.55, 0.7)
+"""Singlets come through before the first sensitivity in a continuum, and after the second among distinct types."""
+_PROOF = (5, 7)
+"""In standard errors. A few dozen large, mixed cells reach the first, and must not overturn the loading."""
+_PROOF_OF_DISTINCT_TYPES = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    ceiling: float
+    estimate: float
+    """The part of the ceiling that sizes, or a wide gap between the types, confirm."""
+    hint: float
+    """The same, from the full scores too. They are steadier on few doublets, but take large singlets for some."""
+    proof: float
+    """From 0 to 1: how sure it is that the confirmed droplets are doublets."""
+
+
+def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
+    """`log_odds` are the calibrated `full` scores."""
+    ceiling, reach, above = _ceiling(seen.scores, log_odds)
+    distinct = float(np.interp(reach, _DISTINCT, (0, 1)))
+
+    # Of the thresholds up to that one, take that at which the sizes speak most clearly.
+    beyond = np.append(0, seen.surplus[np.argsort(-seen.scores.real)] - _SURPLUS_OF_CHANCE)
+    counts = np.rint(above * len(seen.surplus)).astype(int)
+    sums = np.cumsum(beyond)[counts]
+    errors = sums / np.sqrt(np.cumsum(beyond**2)[counts] + 0.1)
+    merit = np.where(
+        (SENSITIVITIES >= _LOWEST_READING) & (SENSITIVITIES <= max(reach, 0.35)), errors / 10, -np.inf
+    )
+    level = min(near_best(above / SENSITIVITIES, merit), ceiling)
+    surplus = near_best(sums / np.maximum(counts, 1), merit) + _SURPLUS_OF_CHANCE
+    # The doublets among the parents hide a share of the surplus that equals the rate.
+    confirmed = (surplus - _SINGLET_SURPLUS) / (_DOUBLET_SURPLUS - _SINGLET_SURPLUS) / (1 - level)
+    confirmed = float(np.clip(confirmed, 0, 1))
+
+    # They also make triplets, which crowd the real doublets out of the highest scores.
+    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * distinct**2)
+    proof = np.interp(near_best(errors, merit) + _PROOF_OF_DISTINCT_TYPES * distinct, _PROOF, (0, 1))
+    return Reading(ceiling, estimate, max(estimate, confirmed * _ceiling(full, log_odds)[0]), float(proof))
+
+
+def _ceiling(scores: Scores, log_odds: Floats) -> tuple[float, float, Floats]:
+    """The ratio, the sensitivity at which it was read, and the share of droplets above every threshold."""
+    ceiling = 0.3
+    for _ in range(_ROUNDS):  # from above, since too low a rate confirms itself
+        above = share_above(scores, 1 - posterior(log_odds, ceiling))
+        # Read where droplets begin to come over twice as fast as doublets at this rate explain.
+        merit = SENSITIVITIES - above / (min(2.25 * ceiling, ceiling + 0.3) + 5 / len(scores.real))
+        ceiling = float(np.clip(near_best(above / SENSITIVITIES, merit), *_LIMITS))
+    return ceiling, near_best(SENSITIVITIES, merit), above
+
+
+def prior_rate(loading: float, cells: Bools) -> float:
+    """Among the `cells`, from the rate that the loading's rule gives for all barcodes.
+
+    The rule counts what passed the user's filters, so the prior lies a tenth above it. It also took near-empty
+    barcodes for cells, which is right only for the few that are damaged cells.
+    """
+    loaded = min(cells.sum() / (1 - _DAMAGED), len(cells))
+    return 1.1 * loading * expected_rate(round(loaded)) / expected_rate(len(cells)) * loaded / cells.sum()
+
+
+def weigh_prior(reading: Reading, prior: float) -> tuple[float, str | None]:
+    """The rate, and a note if the data did not decide it.
+
+    The data may always lower the rate, and raise it a little. To raise it further they need proof.
+    """
+    unproven = float(np.clip(reading.hint, min(prior, reading.ceiling), 1.09 * prior + 0.009))
+    rate = unproven * max(reading.estimate / unproven, 1) ** reading.proof
+    if reading.estimate > 1.5 * rate:
+        return rate, (
+            f"up to {reading.estimate:.0%} of the cells may be doublets, but the data do not prove it, so the "
+            "expected rate decided the calls; if you know the rate, give it with --expected-rate"
+        )
+    if reading.ceiling > 1.5 * rate and reading.estimate < rate:
+        return rate, "the cells are too much alike to show the rate, so the expected rate decided the calls"
+    return rate, None
+
+
+def doubt_about(known: float, reading: Reading) -> str | None:
+    """A note if the data contradict a rate that the user gave, which stands all the same."""
+    if known > 2 * reading.ceiling + 0.01:
+        return f"the given rate decided the calls, but the data show at most about {reading.ceiling:.1%} doublets"
+    if reading.proof == 1 and reading.estimate > 2 * known:
+        return f"the given rate decided the calls, but the data show about {reading.estimate:.1%} doublets"
+    return None
