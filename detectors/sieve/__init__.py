@@ -28,10 +28,16 @@ _SAME_GENES = 0.98
     designed_on=[
         "J293t-dm",
         "cellbench-celseq2-5cl",
-        "cline-ch-sub",
+        "cline-ch*",
         "demuxsnp-ch-sub",
         "hm-dropseq-1k",
         "pbmc-1A-dm",
+        "baron*mouse*",
+        "mixology_5cl",
+        "pbmc3k",
+        "zeisel",
+        "zheng_sorted",
+        "simulated-*",
     ],
 )
 def sieve(

@@ -27,7 +27,7 @@ _DISTINCT = (0.55, 0.7)
 """Singlets come through before the first sensitivity in a continuum, and after the second among distinct types."""
 _PROOF = (5, 7)
 """In standard errors. A few dozen large, mixed cells reach the first, and must not overturn the loading."""
-_PROOF_OF_DISTINCT_TYPES = 4
+_DECIDED = "the expected rate decided the calls"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Reading:
 def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     """`log_odds` are the calibrated `full` scores."""
     ceiling, reach, above = _ceiling(seen.scores, log_odds)
-    distinct = float(np.interp(reach, _DISTINCT, (0, 1)))
+    distinct = float(np.interp(reach, _DISTINCT, (0, 1))) ** 2
 
     # Of the thresholds up to that one, take that at which the sizes speak most clearly.
     beyond = np.append(0, seen.surplus[np.argsort(-seen.scores.real)] - _SURPLUS_OF_CHANCE)
@@ -52,7 +52,7 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     sums = np.cumsum(beyond)[counts]
     errors = sums / np.sqrt(np.cumsum(beyond**2)[counts] + 0.1)
     merit = np.where(
-        (SENSITIVITIES >= _LOWEST_READING) & (SENSITIVITIES <= max(reach, 0.35)), errors / 10, -np.inf
+        (SENSITIVITIES >= _LOWEST_READING) & (max(reach, 0.35) >= SENSITIVITIES), errors / 10, -np.inf
     )
     level = min(near_best(above / SENSITIVITIES, merit), ceiling)
     surplus = near_best(sums / np.maximum(counts, 1), merit) + _SURPLUS_OF_CHANCE
@@ -61,8 +61,8 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     confirmed = float(np.clip(confirmed, 0, 1))
 
     # They also make triplets, which crowd the real doublets out of the highest scores.
-    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * distinct**2)
-    proof = np.interp(near_best(errors, merit) + _PROOF_OF_DISTINCT_TYPES * distinct, _PROOF, (0, 1))
+    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * distinct)
+    proof = np.interp(near_best(errors, merit) + _PROOF[1] * distinct, _PROOF, (0, 1))
     return Reading(ceiling, estimate, max(estimate, confirmed * _ceiling(full, log_odds)[0]), float(proof))
 
 
@@ -96,18 +96,21 @@ def weigh_prior(reading: Reading, prior: float) -> tuple[float, str | None]:
     rate = unproven * max(reading.estimate / unproven, 1) ** reading.proof
     if reading.estimate > 1.5 * rate:
         return rate, (
-            f"up to {reading.estimate:.0%} of the cells may be doublets, but the data do not prove it, so the "
-            "expected rate decided the calls; if you know the rate, give it with --expected-rate"
+            f"up to {reading.estimate:.0%} of the cells may be doublets, but the data do not prove it, so "
+            f"{_DECIDED}; if you know the rate, give it with --expected-rate"
         )
-    if reading.ceiling > 1.5 * rate and reading.estimate < rate:
-        return rate, "the cells are too much alike to show the rate, so the expected rate decided the calls"
-    return rate, None
+    return rate, _unseen(rate, reading)
 
 
 def doubt_about(known: float, reading: Reading) -> str | None:
-    """A note if the data contradict a rate that the user gave, which stands all the same."""
+    """A note if the data do not bear out a rate that the user gave, which stands all the same."""
     if known > 2 * reading.ceiling + 0.01:
-        return f"the given rate decided the calls, but the data show at most about {reading.ceiling:.1%} doublets"
+        return f"{_DECIDED}, but the data show at most about {reading.ceiling:.1%} doublets"
     if reading.proof == 1 and reading.estimate > 2 * known:
-        return f"the given rate decided the calls, but the data show about {reading.estimate:.1%} doublets"
-    return None
+        return f"{_DECIDED}, but the data show about {reading.estimate:.1%} doublets"
+    return _unseen(known, reading)
+
+
+def _unseen(rate: float, reading: Reading) -> str | None:
+    unseen = reading.ceiling > 1.5 * rate and reading.estimate < rate
+    return f"the data do not show the rate, so {_DECIDED}" if unseen else None

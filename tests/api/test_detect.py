@@ -85,7 +85,9 @@ def test_cells_without_counts_stay_unscored_and_change_nothing(plain, caplog):
         found = detect_doublets(sparse.vstack([counts[:2] * 0, counts, counts[:1] * 0]))
     np.testing.assert_array_equal(found["doublet_score"], [np.nan] * 2 + list(expected) + [np.nan])
     assert not found["predicted_doublet"].iloc[[0, 1, -1]].any()
-    assert caplog.messages == ["No score for 3 cells with no counts."]
+    assert [note for note in caplog.messages if "expected rate" not in note] == [
+        "No score for 3 cells with no counts."
+    ]
 
 
 def test_a_cell_with_nothing_in_the_selected_genes_is_unscored(plain):

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from cellarena.api.capture_job import CaptureJob, Scored, score_capture
 from cellarena.api.outcome import Outcome
@@ -21,6 +20,7 @@ from cellarena.api.settings import Files, Settings
 from cellarena.base.arrays import Ints
 from cellarena.base.errors import InputError
 from cellarena.base.files import writable_computed_folder
+from cellarena.base.machine import free_memory_bytes
 from cellarena.data.captures import split_captures
 from cellarena.data.cells import Selection, reading
 from cellarena.data.read import open_cells
@@ -149,7 +149,7 @@ def _own_rows(selection: Selection, matrix: Any, rows: Ints) -> tuple[Selection,
 def _processes(method: Method, groups: Sequence[Ints], cores: int) -> int:
     """As many as pay for their start and fit in memory."""
     seconds = method.traits.cost * sum(max(len(rows) / 10_000, 0.5) for rows in groups)
-    room = psutil.virtual_memory().available / (_PROCESS_BYTES + _CELL_BYTES * len(groups[0]))
+    room = free_memory_bytes() / (_PROCESS_BYTES + _CELL_BYTES * len(groups[0]))
     return max(1, int(min(cores, len(groups), seconds / _SECONDS_WORTH_A_PROCESS, room)))
 
 

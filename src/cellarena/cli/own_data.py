@@ -55,7 +55,7 @@ def detect(
         typer.Option("--single-capture", help="It is one capture, whatever its barcodes or size suggest."),
     ] = False,
     expected_rate: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="Of doublets (default: 0.008 for each 1,000 cells).")
+        float | None, typer.Option(metavar="SHARE", help="The share of doublets, if you know it.")
     ] = None,
     report: Report = None,
     layer: Layer = None,
@@ -90,6 +90,12 @@ def impute(
     source: Input,
     output: Output,
     method: Method = "distil",
+    batch_key: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The samples, whose differences are kept (default: what the file shows)."
+        ),
+    ] = None,
     layer: Layer = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -102,9 +108,8 @@ def impute(
     from cellarena.api.output import check_targets
 
     check_targets(output, None, source)
-    _deliver(
-        denoise(source, _settings(method, layer, seed, threads, param, plugin, cells_in)), source, output
-    )
+    settings = _settings(method, layer, seed, threads, param, plugin, cells_in)
+    _deliver(denoise(source, settings, batch_key), source, output)
 
 
 def annotate(
@@ -119,6 +124,7 @@ def annotate(
         Path | None, _file("A GTF or BED file, to compute the activity from the peaks.")
     ] = None,
     method: Method = "relay",
+    check_fit: Annotated[bool, typer.Option(help="Refuse a reference that does not fit the query.")] = True,
     report: Report = None,
     layer: Layer = None,
     seed: Seed = 0,
@@ -134,7 +140,10 @@ def annotate(
     sources = Sources(reference, activity, peaks, bridge_rna, bridge_peaks, gene_models)
     check_targets(output, report, sources.query, [reference, activity and peaks, bridge_rna, bridge_peaks])
     outcome = transfer_labels(
-        sources, label_key, _settings(method, layer, seed, threads, param, plugin, cells_in)
+        sources,
+        label_key,
+        _settings(method, layer, seed, threads, param, plugin, cells_in),
+        check_fit=check_fit,
     )
     _deliver(outcome, sources.query, output, report, lambda pages: pages.label_page(outcome))
 

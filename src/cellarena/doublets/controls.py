@@ -19,3 +19,8 @@ def clean(capture: Capture) -> Detection:
 def contaminated(capture: Capture) -> Detection:
     """The data with nothing removed."""
     return Detection(calls=np.zeros_like(capture.is_doublet))
+
+
+def indiscriminate(capture: Capture) -> Detection:
+    """Every droplet called."""
+    return Detection(calls=np.ones_like(capture.is_doublet))

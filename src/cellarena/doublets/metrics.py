@@ -6,8 +6,11 @@ import numpy as np
 
 from cellarena.base.arrays import Bools, Floats
 from cellarena.doublets.calls import calls_at, default_calls
-from cellarena.numerics.confusion import confusion
+from cellarena.doublets.capture import expected_rate
+from cellarena.numerics.confusion import calibration_error, confusion
 from cellarena.plugins.outputs import Detection
+
+_TOLERABLE = 0.05
 
 
 def auprc(scores: Floats, truth: Bools) -> float:
@@ -51,6 +54,19 @@ def of_calls(found: Detection, truth: Bools, expected_rate: float) -> dict[str, 
     called = default_calls(found, expected_rate)
     rate = float(called.mean()) if found.rate is None else found.rate
     return confusion(called, truth) | {"rate": rate, "rate_error": abs(rate - float(truth.mean()))}
+
+
+def calibration(found: Detection, truth: Bools) -> dict[str, float]:
+    """Nothing for a method whose scores cannot be probabilities."""
+    if found.scores is None or found.scores.min() < 0 or found.scores.max() > 1:
+        return {}
+    return {"calibration_error": calibration_error(found.scores, truth)}
+
+
+def false_calls(calls: Iterable[Bools]) -> dict[str, float]:
+    """The worst of some captures with few doublets: the share called, and that over the tolerable share."""
+    shares = [(own.mean(), max(_TOLERABLE, 1.5 * expected_rate(len(own)))) for own in calls]
+    return {"called": max(share for share, _ in shares), "over_tolerable": max(a / b for a, b in shares)}
 
 
 def headline(found: Detection, truth: Bools, expected_rate: float) -> dict[str, float]:

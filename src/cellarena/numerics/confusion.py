@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from cellarena.base.arrays import Bools
+from cellarena.base.arrays import Bools, Floats
 
 
 def confusion(called: Bools, truth: Bools) -> dict[str, float]:
@@ -24,3 +24,9 @@ def jaccard(first: Collection[int], second: Collection[int]) -> float:
     a, b = np.fromiter(first, np.int64), np.fromiter(second, np.int64)
     union = len(np.union1d(a, b))
     return len(np.intersect1d(a, b)) / union if union else 1.0
+
+
+def calibration_error(probabilities: Floats, happened: Bools) -> float:
+    """The mean gap between stated and observed shares, over ten equal bins of probability (Naeini et al. 2015)."""
+    bins = np.minimum(10 * probabilities, 9).astype(int)
+    return float(np.abs(np.bincount(bins, probabilities - happened)).sum() / len(bins))

@@ -20,7 +20,7 @@ from cellarena.execution.roster import find_methods
 from cellarena.execution.runner import Runner
 from cellarena.plugins.declare import Traits
 from cellarena.plugins.method import Method
-from cellarena.plugins.tasks import task_module
+from cellarena.plugins.tasks import KINDS, task_module
 from cellarena.plugins.variants import variants
 from cellarena.results.experiment import Experiment, Profile, study_experiments
 
@@ -118,14 +118,15 @@ class Arena:
         taking_part = [m for m in chosen if m.name in (experiment.methods or [m.name])]
         return controls + [variant for m in taking_part for variant in variants(m, listed(m.name))]
 
-    def datasets(self, experiment: Experiment) -> list[DataSet]:
-        ranked = self.datasets_by_preference(experiment)
+    def datasets(self, experiment: Experiment, folder: str | None = None) -> list[DataSet]:
+        """`folder` names the sets of another study, in place of the experiment's own."""
+        ranked = self.datasets_by_preference(experiment, folder)
         if self.options.dataset:
             return [dataset for dataset in ranked if dataset.name in self.options.dataset]
         ranked = [dataset for dataset in ranked if dataset.name not in experiment.leave_out]
         return ranked[: self.profile(experiment).max_datasets]
 
-    def datasets_by_preference(self, experiment: Experiment) -> list[DataSet]:
+    def datasets_by_preference(self, experiment: Experiment, folder: str | None = None) -> list[DataSet]:
         """Those that the profile names, then the others by the size of their files."""
         preferred = self.profile(experiment).prefer
 
@@ -133,12 +134,19 @@ class Arena:
             named = preferred.index(dataset.name) if dataset.name in preferred else len(preferred)
             return named, dataset.bytes
 
-        return sorted(self._offered_datasets(experiment), key=place)
+        return sorted(self._offered_datasets(experiment, folder), key=place)
 
-    def _offered_datasets(self, experiment: Experiment) -> list[DataSet]:
+    def _offered_datasets(self, experiment: Experiment, folder: str | None = None) -> list[DataSet]:
         if experiment.simulation:
             return [DataSet(experiment.simulation)]
         task = task_module(experiment.kind, "datasets")
+        if folder:
+            tasks = {own.FOLDER: own for own in (task_module(kind, "datasets") for kind in KINDS)}
+            if folder not in tasks:
+                raise InputError(
+                    f"{experiment.name} names the folder {folder!r}; choose from {', '.join(tasks)}"
+                )
+            task = tasks[folder]
         return find_datasets(self.data / task.FOLDER) or [DataSet(name) for name in task.STAND_INS]
 
 

@@ -32,7 +32,13 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         experiment = _experiment(arena, metafunc) if "trial" in metafunc.fixturenames else None
         if experiment:
             profile = arena.profile(experiment)
-            grid = itertools.product(arena.datasets(experiment), profile.points(), range(profile.seeds))
+            grid = [
+                cell
+                for folder, points in itertools.groupby(profile.points(), lambda point: point.get("folder"))
+                for cell in itertools.product(
+                    arena.datasets(experiment, folder), points, range(profile.seeds)
+                )
+            ]
             metafunc.parametrize(
                 "trial", [Case(experiment, *cell) for cell in grid], indirect=True, ids=_case_id
             )
