@@ -77,11 +77,10 @@ def sieve(
     if rate_is_known:
         rate, note = expected, doubt_about(expected, reading)
     else:
-        expected = prior_rate(expected, cells)
-        rate, note = weigh_prior(reading, expected)
+        rate, note = weigh_prior(reading, prior_rate(expected, cells))
     probability, calls = np.zeros(len(cells)), np.zeros(len(cells), bool)
     probability[cells] = posterior(log_odds, rate)
-    calls[cells] = call(scores, probability[cells], rate, expected)
+    calls[cells] = call(scores, probability[cells], rate, reading.ceiling)
     empty = f"it set aside {counted(int((~cells).sum()), 'near-empty barcode')}, with a score of 0" * (
         not cells.all()
     )

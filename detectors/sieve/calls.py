@@ -8,14 +8,19 @@ from cellarena.base.arrays import Bools, Floats
 from .evidence import Scores
 
 SENSITIVITIES = np.linspace(0.05, 0.92, 88)
-_WORTH_A_CALL = 1 / 3
+_NEARLY = 1.15
 
 
-def call(scores: Scores, probability: Floats, rate: float, expected: float) -> Bools:
-    """Cut where the implied F1 is highest, or go on to the expected share among the doubtful; never past the rate."""
-    above = share_above(scores, 1 - probability)
-    expected_f1 = 2 * np.minimum(rate * SENSITIVITIES, above) / (above + rate)
-    share = min(max(near_best(above, expected_f1), min(expected, np.mean(probability > _WORTH_A_CALL))), rate)
+def call(scores: Scores, probability: Floats, rate: float, ceiling: float) -> Bools:
+    """The rate's share of the droplets, or less where the data's `ceiling` shows all that can be seen.
+
+    The remainder is then same-type doublets that look like singlets, and calling on would only remove cells.
+    """
+    share = rate
+    if ceiling < _NEARLY * rate:
+        above = share_above(scores, 1 - probability)
+        expected_f1 = 2 * np.minimum(rate * SENSITIVITIES, above) / (above + rate)
+        share = min(max(near_best(above, expected_f1), float(np.mean(probability > 0.5))), rate)
     # Droplets that tie with the first one left out are left out with it.
     first_left_out = np.sort(scores.real)[::-1][min(round(share * len(probability)), len(probability) - 1)]
     return scores.real > first_left_out

@@ -23,7 +23,7 @@ _DAMAGED = 0.1
 _SINGLET_SURPLUS, _DOUBLET_SURPLUS = 0.1, 0.35
 """In log size over the mean parent: the most that mixed-looking singlets have shown, and what doublets show."""
 _SURPLUS_OF_CHANCE = 0.04
-_DISTINCT = (0.55, 0.7)
+_DISTINCT = (0.55, 0.68)
 """Singlets come through before the first sensitivity in a continuum, and after the second among distinct types."""
 _PROOF = (5, 7)
 """In standard errors. A few dozen large, mixed cells reach the first, and must not overturn the loading."""
