@@ -19,11 +19,14 @@ from .mixedness import Mixedness
 _LIMITS = (1e-4, 0.4)
 _ROUNDS = 6
 _LOWEST_READING = 0.3
+"""Below this sensitivity, triplets are most of the artificial doublets."""
 _DAMAGED = 0.1
+"""So many of the barcodes may be near-empty and still be cells that were loaded."""
 _SINGLET_SURPLUS, _DOUBLET_SURPLUS = 0.1, 0.35
 """In log size over the mean parent: the most that mixed-looking singlets have shown, and what doublets show."""
 _SURPLUS_OF_CHANCE = 0.04
-_DISTINCT = (0.55, 0.68)
+"""Allowed for in the test, so that a slight bias does not become proof in a large capture."""
+_DISTINCT = (0.56, 0.66)
 """Singlets come through before the first sensitivity in a continuum, and after the second among distinct types."""
 _PROOF = (5, 7)
 """In standard errors. A few dozen large, mixed cells reach the first, and must not overturn the loading."""
@@ -52,7 +55,9 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     sums = np.cumsum(beyond)[counts]
     errors = sums / np.sqrt(np.cumsum(beyond**2)[counts] + 0.1)
     merit = np.where(
-        (SENSITIVITIES >= _LOWEST_READING) & (max(reach, 0.35) >= SENSITIVITIES), errors / 10, -np.inf
+        (SENSITIVITIES >= _LOWEST_READING) & (max(reach, _LOWEST_READING + 0.05) >= SENSITIVITIES),
+        errors / 10,
+        -np.inf,
     )
     level = min(near_best(above / SENSITIVITIES, merit), ceiling)
     surplus = near_best(sums / np.maximum(counts, 1), merit) + _SURPLUS_OF_CHANCE

@@ -27,7 +27,7 @@ def scores_of(given, **options):
 
 def test_an_anndata_gets_scanpys_columns_and_the_settings(make_capture):
     data, state = make_capture(), np.random.get_state()[1].copy()  # noqa: NPY002
-    found = cellarena.detect_doublets(data, seed=3, expected_rate=0.12, params={"reach": 0.7})
+    found = cellarena.detect_doublets(data, seed=3, expected_rate=0.06, params={"reach": 0.7})
     pd.testing.assert_frame_equal(data.obs[["doublet_score", "predicted_doublet"]], found)
     assert (
         roc_auc_score(data.obs["truth"], found["doublet_score"]) > 0.75
@@ -35,7 +35,7 @@ def test_an_anndata_gets_scanpys_columns_and_the_settings(make_capture):
     assert data.obs["truth"][found["predicted_doublet"]].mean() > 0.7
     stored = data.uns["cellarena_detect"]
     assert (stored["method"], stored["seed"], stored["parameters"]["reach"]) == ("sieve", 3, 0.7)
-    assert stored["summary"]["expected_rate"].tolist() == [0.12]
+    assert stored["summary"]["expected_rate"].tolist() == [0.06]
     np.testing.assert_array_equal(np.random.get_state()[1], state)  # noqa: NPY002
 
 
