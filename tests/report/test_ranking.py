@@ -84,6 +84,17 @@ def test_a_method_that_leads_on_the_easiest_set_and_skips_the_rest_has_no_rank()
         assert "choosy is first" not in text
 
 
+def test_a_method_without_a_value_on_one_seed_takes_that_seed_from_nobody():
+    (silent,) = records("choosy", ["passed"], seed=1)
+    made = board(
+        records("choosy", [0.9]),
+        [replace(silent, metrics={})],
+        records("m", [0.8]),
+        records("m", [0.2], seed=1),
+    )
+    assert [(s.method, s.mean, s.rank) for s in standings(made)] == [("m", 0.5, 1), ("choosy", 0.9, None)]
+
+
 def test_means_are_over_the_same_cases():
     """Later runs gave one method a second seed, and another a set of its own."""
     made = board(

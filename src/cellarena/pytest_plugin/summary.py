@@ -98,6 +98,6 @@ def _report_as_test(config: pytest.Config, beside: Record, name: str, status: St
     config.hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
     for when in ("setup", "call", "teardown"):
         outcome = (status, message) if when == "call" else ("passed", None)
-        report = pytest.TestReport(nodeid, location, {}, *outcome, when)  # type: ignore[arg-type]
+        report = pytest.TestReport(nodeid, location, {}, *outcome, when)
         config.hook.pytest_runtest_logreport(report=report)
     config.hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)

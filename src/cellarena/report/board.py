@@ -81,14 +81,14 @@ class Board:
             given[record.case[:2]].add(record.method)
         ran = {record.case for record in records if record.case in values.get(record.method, ())}
         places = {case[:2] for case in ran if len(given[case[:2]]) >= half} or {case[:2] for case in ran}
-        skipping = {
-            r.method for r in self.records if r.status == "skipped" and r.case in ran and r.case[:2] in places
+        lacking = {
+            record.method
+            for record in self.records
+            if record.case in ran
+            and record.case[:2] in places
+            and record.case not in values.get(record.method, ())
         }
-        return {
-            method
-            for method, own in values.items()
-            if method not in skipping and places <= {case[:2] for case in own}
-        }
+        return {method for method, own in values.items() if places <= {case[:2] for case in own}} - lacking
 
 
 def boards(results: Results) -> Iterator[Board]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from cellarena.base.errors import InputError
 from cellarena.base.text import counted
@@ -30,7 +31,7 @@ def check_names(experiment: Experiment, methods: Collection[str]) -> None:
     facets = {*parameters, *(field.name for field in fields(Record))}
     for bound in experiment.bounds:
         others = [name for name in (bound.over, *bound.exempt) if name]
-        names = [
+        names: list[tuple[str, list[Any], Collection[Any]]] = [
             ("method", [bound.method], {*methods, "cited"}),
             ("method", others, methods),
             ("parameter", [*bound.where, *[bound.each] * (bound.each not in (None, "case"))], facets),

@@ -93,11 +93,11 @@ class Contest:
     @cached_property
     def untested(self) -> str | None:
         """Why nothing on this board can be told from noise."""
-        if not self.cases:
-            return "the methods have no case in common"
+        if not self.rivals:
+            return "no method has every case"
         if len(self.datasets) == self.seeds == 1:
             return "one data set with one seed shows nothing about noise"
-        if all(map(self._only_repeats, self.rivals or self._units)):
+        if all(map(self._only_repeats, self.rivals)):
             return "every seed gives the same values, so they count as one"
         return None
 

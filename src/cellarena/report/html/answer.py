@@ -17,7 +17,10 @@ from cellarena.report.table import Cell, Table, shown
 from cellarena.report.wording import sentence, spoken
 
 _RANKING = "Dots are means on the same cases. Controls are grey, and an arrow marks a value off the scale."
-_INTERVALS = "Lines are 95% intervals; a method whose values do not vary has none."
+_INTERVALS = (
+    "Lines are 95% intervals, where values vary. Ranks come from paired differences, so they can differ where lines "
+    "overlap."
+)
 _TIES = "A band and = mark methods that a paired test, allowing for their number, cannot tell from the first of them."
 _SUMMARY = (
     "The larger a dot, the more of the other methods have a worse mean there, and a ring marks the best mean. Neither "
