@@ -1,5 +1,6 @@
 import hashlib
 import socket
+import subprocess
 import threading
 import zipfile
 from dataclasses import replace
@@ -24,15 +25,14 @@ def publish(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
 
-    def serve(contents):
+    def serve(contents, entry=None):
         with zipfile.ZipFile(tmp_path / "sets.zip", "w") as packed:
             for name, content in contents.items():
                 packed.writestr(f"../nested/{name}.rds", content)
         return replace(
-            archives()[0],
+            entry or replace(archives()[0], sets={name: archives()[0].sets[name] for name in NAMES}),
             url=f"http://127.0.0.1:{server.server_port}/sets.zip",
             checksum=f"md5:{hashlib.md5((tmp_path / 'sets.zip').read_bytes()).hexdigest()}",
-            sets={name: archives()[0].sets[name] for name in NAMES},
         )
 
     yield serve
@@ -75,3 +75,51 @@ def test_failures_name_their_cause_and_leave_nothing(publish, tmp_path):
             with pytest.raises(InputError, match=message):
                 list(fetch([replace(archive, **changes)], names, tmp_path / "data"))
     assert not [path for path in (tmp_path / "data").rglob("*") if path.is_file()]
+
+
+@pytest.fixture(scope="module")
+def sweeps(rscript, tmp_path_factory):
+    """As the thesis describes them, with doublets that are scaled means, and so fractional."""
+    folder = tmp_path_factory.mktemp("sweeps")
+    script = """
+        set.seed(1)
+        cells <- function(n) matrix(rpois(300 * n, rexp(300) * rep(runif(n, 0.5, 2), each = 300)), 300)
+        capture <- function(n) cbind(cells(40), 0.67 * (cells(n) + cells(n)))
+        levels <- setNames(1:20, seq(0.02, 0.4, 0.02))
+        count <- lapply(levels, function(n) Matrix::Matrix(capture(n), sparse = TRUE))
+        count[[2]] <- as.matrix(count[[2]])
+        label <- lapply(levels, function(n) rep(c("singlet", "doublet"), c(40, n)))
+        label[[2]] <- factor(label[[2]])
+        saveRDS(list(count = count, label = label), "whole")
+        saveRDS(list(count = count, label = setNames(rev(label), names(label))), "mislabelled")
+        cat(sum(count[[20]]), file = "total")
+        saveRDS(Map(list, count, label), "by level")
+    """
+    subprocess.run([rscript, "-"], input=script, text=True, cwd=folder, check=True)
+    return {path.name: path.read_bytes() for path in folder.iterdir()} | {"text": b"<html>busy</html>"}
+
+
+def synthetic(publish, content):
+    (entry,) = (archive for archive in archives() if archive.folder == "synthetic")
+    return replace(publish({"sim_rate": content}, entry), checksum=entry.checksum)
+
+
+def test_a_sweep_of_the_thesis_becomes_a_data_folder_of_simulated_sets(publish, sweeps, tmp_path):
+    archive, data = synthetic(publish, sweeps["whole"]), tmp_path / "data"
+    (folder,) = fetch([archive], ["sim_rate"], data)
+    found = {dataset.name: dataset for dataset in find_datasets(folder / "doublets")}
+    assert [dataset.simulated for dataset in found.values()] == [True] * 20
+    for level, doublets in {"0.02": 1, "0.04": 2, "0.4": 20}.items():
+        capture = open_capture(found[f"simulated-rate-{level}"])
+        assert capture.counts.shape == (40 + doublets, 300)
+        assert list(capture.is_doublet) == [False] * 40 + [True] * doublets
+        assert not (capture.counts.data % 1).any()
+    assert capture.counts.sum() == pytest.approx(float(sweeps["total"]), rel=0.003)
+    assert not list(fetch([archive], ["sim_rate"], data))
+
+
+@pytest.mark.parametrize("layout", ["mislabelled", "by level", "text"])
+def test_a_sweep_in_another_layout_is_refused_and_its_download_kept(publish, sweeps, tmp_path, layout):
+    with pytest.raises(InputError, match=r"sim_rate\.rds is not the thesis's list of 20"):
+        list(fetch([synthetic(publish, sweeps[layout])], ["sim_rate"], tmp_path / "data"))
+    assert [path.name for path in (tmp_path / "data").rglob("*.*")] == ["sets.zip"]

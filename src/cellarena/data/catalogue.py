@@ -16,7 +16,7 @@ class Archive:
     folder: str
     sets: Mapping[str, Mapping[str, Any]]
     packing: str = "rds_zip"
-    """A zip of `NAME.rds` files, or a format that `convert` knows, which holds one set."""
+    """A zip of `NAME.rds` files, "sweeps_zip" if each holds several captures, or a format of `convert`."""
     checksum: str | None = None
     megabytes: int = 0
     """Zero where it is not known."""

@@ -1,6 +1,7 @@
 """Download catalogued sets into the data folder."""
 
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ import requests
 from cellarena.base.errors import InputError
 from cellarena.base.files import replacing
 from cellarena.data.catalogue import Archive
-from cellarena.data.convert import convert
+from cellarena.data.convert import convert, convert_sweep
 from cellarena.data.folder import find_datasets
 
 
@@ -27,6 +28,10 @@ def fetch(catalogue: Sequence[Archive], names: Collection[str], data: Path) -> I
             download = _download(archive, data / "downloads")
             if archive.packing == "rds_zip":
                 yield from _unpack(download, sorted(wanted), folder)
+            elif archive.packing == "sweeps_zip":
+                with tempfile.TemporaryDirectory(dir=download.parent) as scratch:
+                    for file in _unpack(download, sorted(wanted), Path(scratch)):
+                        yield convert_sweep(file, archive.sets[file.stem]["captures"], folder / file.stem)
             else:
                 ((name, facts),) = archive.sets.items()
                 yield convert(download, archive.packing, facts["cells"], folder, name)
@@ -53,6 +58,8 @@ def _download(archive: Archive, folder: Path) -> Path:
 
 
 def _unpack(download: Path, names: list[str], folder: Path) -> Iterator[Path]:
+    if not zipfile.is_zipfile(download):
+        raise InputError(f"{download} is not a whole zip file; delete it and run this again")
     with zipfile.ZipFile(download) as packed:
         members = {PurePosixPath(member).name: member for member in packed.namelist()}
         for file in (f"{name}.rds" for name in names):

@@ -13,6 +13,7 @@ from cellarena.base.text import open_text
 from cellarena.data.formats.names import format_of, without_compression
 
 PAIRED_FOLDER = "multiome"
+SWEEPS_FOLDER = "synthetic"
 _NUMBERS_IN_A_ROW = 20
 
 
@@ -45,8 +46,8 @@ def data_folder(given: Path | None, *, must_exist: bool = True) -> Path:
 
 
 def find_datasets(folder: Path) -> list[DataSet]:
-    """The data files in one subfolder of the data folder, by name. A paired set is a folder of files."""
-    if folder.name == PAIRED_FOLDER:
+    """The data files in one subfolder of the data folder, by name. A paired set or a sweep is a folder."""
+    if folder.name in (PAIRED_FOLDER, SWEEPS_FOLDER):
         return [DataSet(path.name, path) for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
     return find_files(folder)
 
