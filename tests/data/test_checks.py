@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from cellarena import impute
 from cellarena.base.errors import InputError
+from cellarena.data.checks import why_not_counts
 from cellarena.data.content import Request
 from cellarena.data.read import open_cells
 from cellarena.numerics.canonical import canonical
@@ -112,6 +114,10 @@ def test_an_unfiltered_matrix_is_refused(capture):
             {"feature_type": ["protein_coding"] * 4}, ["A", "chr1:5-90", "CD3_TotalSeqB", "IGHV3-30-3"]
         ),
         pd.DataFrame(index=["A", "2L-500-900", "HTO_1", "HTOX"]),
+        pd.DataFrame(index=["ABO", "CD3:SK7|CD3E|AHS0033|pAbO", "SampleTag01_hs.stAbO", "Abo|NM_030718.5"]),
+        pd.DataFrame(
+            {"feature_types": ["Gene Expression"] * 4}, ["A", "CD4.CD4.AHS0032.pAbO", "CD8 (Ab)", "B"]
+        ),
     ],
 )
 def test_only_gene_expression_is_used(var):
@@ -131,3 +137,86 @@ def test_the_canonical_form_is_scipys(entries):
             np.testing.assert_array_equal(getattr(found.counts, part), getattr(expected, part))
         assert not (found.whole and (expected.data % 1).any())
     np.testing.assert_array_equal(messy.indices, before)
+
+
+def sctransform(x):
+    """Each count's Pearson residual, put back at the median depth."""
+    totals = x.sum(axis=1, keepdims=True)
+    shares = x.sum(axis=0) / x.sum() + 1e-12
+    own, common = totals * shares, np.median(totals) * shares
+    theta = np.clip((own**2).sum(axis=0) / np.maximum(((x - own) ** 2 - own).sum(axis=0), 1e-9), 0.05, 100)
+    spread = np.sqrt((common + common**2 / theta) / (own + own**2 / theta))
+    return np.maximum(np.rint(common + (x - own) * spread), 0)
+
+
+def downsampled(x, quantile):
+    rng, most = np.random.default_rng(0), int(np.quantile(x.sum(axis=1), quantile))
+    return np.array([rng.multivariate_hypergeometric(row, min(most, row.sum())) for row in x.astype(int)])
+
+
+def neighbour_means(x, k):
+    logs = np.log1p(per_cell(x, None))
+    distances = (logs**2).sum(axis=1) - 2 * logs @ logs.T
+    return (distances.argsort(axis=1).argsort(axis=1) < k) @ per_cell(x, None) / k
+
+
+def at_own_depth(values, x):
+    return values * (x.sum(axis=1) / values.sum(axis=1))[:, None]
+
+
+ONE_DEPTH = {
+    "SCTransform": sctransform,
+    "scaled and rounded": lambda x: np.rint(per_cell(x, None)),
+    "drawn again": lambda x: np.random.default_rng(0).poisson(per_cell(x, None)),
+    "downsampled": lambda x: downsampled(x, 0),
+    "the largest cells downsampled": lambda x: downsampled(x, 0.7),
+}
+SMOOTHED = {
+    "as scVelo's moments": lambda x: neighbour_means(x, 30) * (np.arange(x.shape[1]) % 3 == 0),
+    "at each cell's depth": lambda x: at_own_depth(neighbour_means(x, 15), x),
+    "blended with the counts": lambda x: 0.7 * at_own_depth(neighbour_means(x, 30), x) + 0.3 * x,
+    "rounded": lambda x: np.rint(at_own_depth(neighbour_means(x, 30), x)),
+    "by distil": lambda x: impute(x).to_numpy(),
+    "by gene_mean": lambda x: impute(x, "gene_mean").to_numpy(),
+}
+
+
+@pytest.mark.parametrize("how", ONE_DEPTH)
+def test_counts_corrected_to_one_depth_are_refused(counts, how):
+    with pytest.raises(InputError, match="every cell has about the same total"):
+        open_cells(ONE_DEPTH[how](counts)).table()
+
+
+def test_even_totals_that_no_correction_made_are_accepted(counts):
+    totals, rng = counts.sum(axis=1), np.random.default_rng(0)
+    narrow_filter = counts[abs(np.log(totals / np.median(totals))) < 0.3]
+    without_size_factors = rng.poisson(counts.mean(axis=0), counts.shape)
+    for values in (narrow_filter, without_size_factors, np.tile(counts[0], (100, 1))):
+        np.testing.assert_array_equal(open_cells(values).table().counts.toarray(), values)
+
+
+@pytest.mark.parametrize("how", SMOOTHED)
+def test_smoothed_values_are_refused_and_never_recommended(counts, how):
+    data = anndata.AnnData(np.log1p(counts), layers={"smooth": SMOOTHED[how](counts), "umi": counts})
+    with pytest.raises(InputError, match=r"raw counts are needed, as in the layer 'umi' \(--layer umi\)$"):
+        open_cells(data).table()
+    with pytest.raises(InputError, match="raw counts are needed"):
+        open_cells(data, Request("smooth")).table()
+
+
+@pytest.mark.parametrize("layer", [None, "Ms", "Mu"])
+def test_no_layer_of_scvelos_example_passes_for_counts(shared, layer):
+    with pytest.raises(InputError, match=r"raw counts are needed$"):
+        open_cells(shared / "data/formats/scvelo_pancreas_50obs_preprocessed.h5ad", Request(layer)).table()
+
+
+def test_every_real_set_and_each_of_its_types_and_batches_is_accepted(shared):
+    for path in (shared / "data").glob("[cdm]*/**/*.h5ad"):
+        cells = open_cells(path, Request(features="peaks" if "peaks" in path.name else "genes"))
+        counts = cells.table().counts
+        for key in {"cell_type", "batch"} & set(cells.obs):
+            for rows in cells.obs.groupby(key, observed=True).indices.values():
+                assert why_not_counts(canonical(counts[rows])) is None, (
+                    path.name,
+                    cells.obs[key].iloc[rows[0]],
+                )

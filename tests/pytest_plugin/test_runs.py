@@ -79,7 +79,7 @@ def test_pytest_in_the_checkout_writes_full_records_and_the_csv(workspace):
     ]
     subprocess.run(command, cwd=CHECKOUT, env=workspace.environment, check=True, capture_output=True)
     record = workspace.records()["ngene", "b", 1]
-    assert (record["format_version"], record["status"], record["simulated"]) == (1, "passed", False)
+    assert (record["format_version"], record["status"], record["simulated"]) == (2, "passed", False)
     assert all([record["data_hash"], record["versions"]["numpy"], record["machine"]["cores"]])
     assert bool(record["commit"]) == (CHECKOUT / ".git").exists()
 

@@ -1,34 +1,87 @@
 """An `.h5ad` of the input with an outcome added. An AnnData on disk is copied, and never loaded."""
 
+import io
+import multiprocessing
+import os
 import shutil
-import warnings
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
 from cellarena.api.outcome import IMPUTED, Outcome
-from cellarena.data.content import Content
+from cellarena.base.files import NO_ROOM
+from cellarena.base.process import without_warnings
+from cellarena.data.content import Content, with_own_index
 from cellarena.data.formats.annotated import SPARSE_ENCODINGS, open_store
 from cellarena.data.formats.names import format_of
 from cellarena.data.rows import read_rows
 from cellarena.numerics.threads import spans
 
 _VALUES_AT_A_TIME = 1 << 24
+_ROOM_TO_TRY = 1 << 22
 
 
 def write_h5ad(outcome: Outcome, path: Path, source: Path) -> None:
+    """In a child process: on a full disk HDF5 crashes or loses the error, and h5py swallows Ctrl-C."""
+    reports, report = multiprocessing.Pipe(duplex=False)
+    writer = multiprocessing.get_context("fork").Process(
+        target=_write_or_report, args=(partial(_write, outcome, path, source), report), daemon=True
+    )
+    with reports:
+        with report, without_warnings():  # of the progress bar's thread, which the child does not need
+            writer.start()
+        try:
+            writer.join()
+        finally:
+            writer.kill()
+            writer.join()
+        if writer.exitcode:
+            with path.open("ab") as file:  # if the disk is full, this says so in the system's words
+                file.write(bytes(_ROOM_TO_TRY))
+                os.fsync(file)
+            cause = f"its writer ended with code {writer.exitcode}"
+            with suppress(EOFError):
+                cause = reports.recv()
+            raise OSError(f"the .h5ad was not written: {cause}")
+
+
+def _write_or_report(write: Callable[[], None], report: Connection) -> None:
+    def fail(error: BaseException | None) -> NoReturn:
+        number = getattr(error, "errno", None)
+        report.send(os.strerror(number) if number in NO_ROOM else " ".join(str(error).split())[:300])
+        os._exit(1)
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sys.stderr = io.StringIO()
+    sys.unraisablehook = lambda dropped: fail(dropped.exc_value)  # a data set is flushed by its destructor
+    try:
+        write()
+    except Exception as error:
+        fail(error)
+
+
+def _write(outcome: Outcome, path: Path, source: Path) -> None:
     import anndata
     import h5py
 
     content = outcome.cells.content
-    with (
-        warnings.catch_warnings(action="ignore"),
-        anndata.settings.override(allow_write_nullable_strings=True),
-    ):
+    with anndata.settings.override(allow_write_nullable_strings=True):
         if content.anndata is not None or format_of(source) != "annotated":
             data = _as_anndata(content) if content.anndata is None else content.anndata
             outcome.add_to(data)
+            data.obs, data.var = with_own_index(data.obs), with_own_index(data.var)
+            if data.raw is not None and "_index" in data.raw.var:
+                data.raw = anndata.AnnData(
+                    data.raw.X, data.obs[[]], with_own_index(data.raw.var), varm=dict(data.raw.varm)
+                )
             data.write_h5ad(path)
             return
         if source.is_dir():

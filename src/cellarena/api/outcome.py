@@ -1,14 +1,16 @@
 """What a method found in a user's data, and how it joins an AnnData."""
 
 import logging
-import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cellarena.data.cells import Cells
+from cellarena.base.errors import InputError
+from cellarena.base.process import without_warnings
+from cellarena.data.cells import Cells, check_unchanged
 from cellarena.report.table import Table
 
 IMPUTED = "imputed"
@@ -35,7 +37,15 @@ class Outcome:
 
     @property
     def described(self) -> dict[str, Any]:
-        return {**self.stored, "summary": self.summary, "notes": np.array(self.notes, object)}
+        return {**self.stored, "summary": self.summary, "notes": np.array(self.all_notes, object)}
+
+    @cached_property
+    def all_notes(self) -> tuple[str, ...]:
+        """With one on what of the input the result would replace."""
+        taken = [f"the column {name}" for name in self.columns if name in self.cells.obs]
+        taken += [f"the layer {IMPUTED}"] * (self.layer is not None and IMPUTED in self.cells.content.layers)
+        note = f"The input already has {' and '.join(taken)}; in an .h5ad or AnnData the old values are overwritten."
+        return (*self.notes, *[note] * bool(taken))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -47,19 +57,23 @@ class Outcome:
     def summary_table(self) -> Table:
         rows = self.summary.astype(object).where(self.summary.notna(), None).to_numpy().tolist()
         title = f"{self.stored['method']} on {self.cells.selection.origin}"
-        return Table(title, [str(name).replace("_", " ") for name in self.summary], rows, self.notes)
+        return Table(title, [str(name).replace("_", " ") for name in self.summary], rows, self.all_notes)
 
     def add_to(self, data: Any) -> None:
-        with warnings.catch_warnings(action="ignore"):  # a view becomes a copy, and names may repeat
+        described = self.described  # before the columns join
+        with without_warnings():  # a view becomes a copy, and names may repeat
             for name, values in self.columns.items():
                 data.obs[name] = values.array
             if self.layer is not None:
                 data.layers[IMPUTED] = self.layer
-            data.uns[self.key] = self.described
+            data.uns[self.key] = described
 
     def delivered(self, given: Any) -> pd.DataFrame:
         """For the Python functions: log the notes, add to `given` if it is an AnnData, and return the table."""
-        for note in self.notes:
+        check_unchanged(self.cells.files)
+        if self.cells.content.anndata is given and not given.obs_names.equals(self.columns.index):
+            raise InputError("the AnnData's cells changed while cellarena was at work, so nothing was added")
+        for note in self.all_notes:
             _log.warning(note)
         if self.cells.content.anndata is given:
             if given.isbacked and given.is_view:
@@ -67,5 +81,5 @@ class Outcome:
             else:
                 self.add_to(given)
         table = self.table
-        table.attrs = {**self.stored, "notes": list(self.notes)}
+        table.attrs = {**self.stored, "notes": list(self.all_notes)}
         return table

@@ -3,6 +3,8 @@
 import json
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +12,9 @@ import pandas as pd
 from cellarena.api.h5ad import write_h5ad
 from cellarena.api.outcome import Outcome
 from cellarena.base.errors import InputError
-from cellarena.base.files import replacing, write_text
+from cellarena.base.files import check_replaceable, replacing
 from cellarena.base.text import spreadsheet_text
+from cellarena.data.cells import check_unchanged, unchanged
 from cellarena.numerics.threads import spans
 
 _CSV_VALUES_AT_A_TIME = 1 << 20
@@ -31,18 +34,29 @@ def check_targets(output: Path, report: Path | None, query: Path, others: Iterab
         nearest = next(folder for folder in target.resolve().parents if folder.exists())
         if target.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"{target} cannot be written: it is a folder, or lies in no writable one")
+        check_replaceable(target)
+    if output.suffix.lower() == ".csv":
+        check_replaceable(_settings_file(output))
 
 
 def write_output(outcome: Outcome, output: Path, source: Path) -> None:
     """A CSV file has no place for the settings, so they go beside it, in `NAME.csv.json`."""
-    with replacing(output.resolve()) as scratch:
-        if output.suffix.lower() == ".h5ad":
-            write_h5ad(outcome, scratch, source)
-            return
-        _write_csv(outcome.table, scratch)
-        summary = json.loads(outcome.summary.to_json(orient="records"))
-        described = {**outcome.stored, "summary": summary, "notes": outcome.notes}
-        write_text(output.with_name(f"{output.name}.json"), json.dumps(described, indent=2) + "\n")
+    files = outcome.cells.files
+    with ExitStack() as stack:  # unwinds backwards, so the settings appear only once the result has
+        if output.suffix.lower() == ".csv":
+            summary = json.loads(outcome.summary.to_json(orient="records"))
+            described = {**outcome.stored, "summary": summary, "notes": outcome.notes}
+            beside = stack.enter_context(replacing(_settings_file(output), like=output))
+            beside.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
+        with replacing(output, check=partial(check_unchanged, files)) as scratch, unchanged(files):
+            if output.suffix.lower() == ".h5ad":
+                write_h5ad(outcome, scratch, source)
+            else:
+                _write_csv(outcome.table, scratch)
+
+
+def _settings_file(output: Path) -> Path:
+    return output.with_name(f"{output.name}.json")
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

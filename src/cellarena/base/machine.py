@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -32,6 +33,24 @@ def machine() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
     }
+
+
+@cache
+def visible_gpus() -> str:
+    """The models of the NVIDIA GPUs that this job may use, or nothing. Asking torch would take seconds."""
+    query = ["nvidia-smi", "--query-gpu=uuid,name", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    gpus = [line.split(", ", 1) for line in listed.splitlines() if ", " in line]
+    if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        names = [name.strip() for name in allowed.split(",")]
+        slices, ids = "MIG-" in allowed, tuple(name for name in names if name.startswith("GPU-"))
+        gpus = [
+            gpu for place, gpu in enumerate(gpus) if str(place) in names or gpu[0].startswith(ids) or slices
+        ]
+    return " + ".join(sorted({name for _, name in gpus}))
 
 
 def memory_bytes() -> int:

@@ -3,13 +3,17 @@
 import ast
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from cellarena.base.hashing import digest
+
+ENGINE = Path(__file__).parents[1]
+
+_STANDARD_LIBRARY = f"{Path(ast.__file__).parent}/"
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,11 @@ class Sources:
     """A hash of the file and of every source file that it imports, directly or not."""
     packages: frozenset[str]
     """Top-level names of the imports that are identified by a version instead."""
+    files: frozenset[Path]
 
 
-def sources_of(file: Path) -> Sources:
-    """Follow the imports of `file`, those inside functions too.
+def sources_of(file: Path, skip: Collection[Path] = ()) -> Sources:
+    """Follow the imports of `file`, those inside functions too, but not into the files and folders of `skip`.
 
     cellarena, the file's neighbours and editable installs are followed into their source, because they
     change without a new version number.
@@ -31,7 +36,7 @@ def sources_of(file: Path) -> Sources:
     waiting = [file]
     while waiting:
         current = waiting.pop()
-        if current in seen:
+        if current in seen or any(map(current.is_relative_to, skip)):
             continue
         seen.add(current)
         for level, name in _imports(current, digest(current)):
@@ -43,7 +48,26 @@ def sources_of(file: Path) -> Sources:
                 waiting += found
                 if not found:
                     packages.add(parts[0])
-    return Sources(digest(sorted(digest(path) for path in seen)), frozenset(packages))
+    return Sources(digest(sorted(digest(path) for path in seen)), frozenset(packages), frozenset(seen))
+
+
+def syntax_digest(files: Iterable[Path]) -> str:
+    """A hash of Python code that ignores comments, docstrings and layout."""
+    return digest(sorted(digest(_syntax(ast.parse(file.read_bytes()))) for file in files))
+
+
+def _syntax(node: object) -> str:
+    """`ast.dump` differs between versions of Python, by their empty fields."""
+    match node:
+        case ast.Expr(value=ast.Constant()) | ast.Constant(value="") | None:
+            return ""
+        case ast.AST():
+            fields = ((name, _syntax(value)) for name, value in ast.iter_fields(node))
+            return f"{type(node).__name__}({','.join(f'{name}={own}' for name, own in fields if own)})"
+        case list():
+            return ";".join(filter(None, map(_syntax, node)))
+        case _:
+            return repr(node)
 
 
 def package_folder(name: str) -> Path | None:
@@ -55,9 +79,8 @@ def package_folder(name: str) -> Path | None:
 def module_files(parts: list[str], importer: Path | None = None) -> list[Path]:
     """The source files that run on importing a dotted name; none if `importer` gets it from another release."""
     if parts[0] == "cellarena":
-        root = Path(__file__).parents[1]
         study = package_folder(f"cellarena.{parts[1]}") if parts[1:] else None
-        return _files_along(root, parts[1:2]) + (_files_along(study, parts[2:]) if study else [])
+        return _files_along(ENGINE, parts[1:2]) + (_files_along(study, parts[2:]) if study else [])
     origin = _origin(parts[0])
     if origin is None and importer:
         return [
@@ -70,6 +93,10 @@ def module_files(parts: list[str], importer: Path | None = None) -> list[Path]:
     if importer and _is_installed(top) and not importer.is_relative_to(top):
         return []
     return _files_along(origin.parent, parts[1:]) if is_package else [origin]
+
+
+def is_installed_file(name: str) -> bool:
+    return name.startswith(_STANDARD_LIBRARY) or "/site-packages/" in name or "/dist-packages/" in name
 
 
 @cache

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is instant."""
 
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cellarena.base.errors import InputError, MethodFailed
-from cellarena.base.startup import spare_the_collector
+from cellarena.base.process import spare_the_collector, stop_on_signals
 from cellarena.cli import own_data, results
 
 app = typer.Typer(
@@ -29,8 +28,7 @@ DataOption = Annotated[
 
 def main() -> None:
     spare_the_collector()
-    # A job's scheduler ends it with SIGTERM; as an exception, that leaves no scratch file behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_signals()
     try:
         app()
     except (InputError, MethodFailed, OSError) as error:

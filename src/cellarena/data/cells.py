@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from scipy.sparse import issparse
 
 from cellarena.base.arrays import Counts, Ints
 from cellarena.base.errors import InputError
+from cellarena.base.files import NO_ROOM, cache_folder, file_state
 from cellarena.data.checks import check_filtered, why_not_counts
-from cellarena.data.content import RAW, Content, Request
+from cellarena.data.content import RAW, Content, Request, with_own_index
 from cellarena.data.features import chosen_features
 from cellarena.data.limits import check_shape
 from cellarena.data.rows import check_row_index, read_rows
@@ -46,13 +48,14 @@ class Selection:
     matrix: Any
     features: Ints | None
     genes: np.ndarray
+    is_rna: bool = True
 
     def counts(self, rows: Ints | None = None) -> Counts:
         with reading(self.origin):
             surveyed = canonical(read_rows(self.matrix, rows))
             if self.features is not None:  # antibodies beside the genes are often normalised
                 surveyed = canonical(take_genes(surveyed.counts, self.features))
-            if problem := why_not_counts(surveyed):
+            if problem := why_not_counts(surveyed, is_rna=self.is_rna):
                 raise NotCounts(f"the matrix {problem}; raw counts are needed")
             check_filtered(surveyed.counts)
             return surveyed.counts
@@ -68,6 +71,8 @@ class Cells:
     notes: tuple[str, ...] = ()
     others: Mapping[str, Any] = field(default_factory=dict)
     """The matrices that were not chosen, by the name that would choose them."""
+    files: Mapping[Path, object] = field(default_factory=dict)
+    """The state of each file of the input before it was opened."""
 
     @classmethod
     def of(cls, content: Content, request: Request, origin: str) -> "Cells":
@@ -87,6 +92,7 @@ class Cells:
                 raise ValueError(
                     f"its matrix is {matrix.shape}, for {len(content.obs)} cells, {len(var)} features"
                 )
+            var = with_own_index(var)
             if 0 in matrix.shape:
                 raise InputError(f"the matrix is empty: {matrix.shape[0]} cells × {matrix.shape[1]} features")
             if issparse(matrix):
@@ -96,7 +102,7 @@ class Cells:
             features, notes = chosen_features(var, request.features)
             genes = np.array(var.index if features is None else var.index[features], str)
             others = {name: other for name, (other, _) in matrices.items()}
-            selection = Selection(origin, matrix, features, genes)
+            selection = Selection(origin, matrix, features, genes, request.features == "genes")
             return cls(content, selection, name, var, content.notes + notes, others)
 
     @property
@@ -127,9 +133,10 @@ class Cells:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Add to a refusal of the values those layers that do hold counts."""
+        """Around all reading. Adds to a refusal of the values those layers that do hold counts."""
         try:
-            yield
+            with unchanged(self.files):
+                yield
         except NotCounts as refusal:
             usable = [
                 f"{RAW if name == RAW else f'the layer {name!r}'} (--layer {name})"
@@ -137,6 +144,25 @@ class Cells:
                 if _holds_counts(other)
             ]
             raise InputError(str(refusal) + f", as in {' or '.join(usable)}" * bool(usable)) from None
+
+
+@contextmanager
+def unchanged(files: Mapping[Path, object]) -> Iterator[None]:
+    """A file that is saved meanwhile gives rows of two versions, or errors that hide the cause."""
+    try:
+        yield
+    except Exception:
+        check_unchanged(files)
+        raise
+    check_unchanged(files)
+
+
+def check_unchanged(files: Mapping[Path, object]) -> None:
+    for path, state in files.items():
+        if file_state(path) != state:
+            raise InputError(
+                f"{path} changed while cellarena was at work, so nothing was written; run it again"
+            )
 
 
 @contextmanager
@@ -149,6 +175,10 @@ def reading(origin: object) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(f"{origin} is not UTF-8 or UTF-16 text; save it as UTF-8 ({error})") from None
     except Exception as error:  # parsers meet a damaged file with errors of every type
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise InputError(
+                f"{origin} needs temporary files in {cache_folder()}: {error.strerror}"
+            ) from None
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
         raise InputError(

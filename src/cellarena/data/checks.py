@@ -3,13 +3,16 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse import diags_array
 
-from cellarena.base.arrays import Counts, Floats
+from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.data.limits import FEWEST_GENES_IN_A_CELL, unfiltered
 from cellarena.numerics.canonical import Surveyed
 from cellarena.numerics.matrix import gene_moments, genes_detected
 
-_SAMPLED_CELLS = 200
+_SAMPLED_CELLS, _FEWEST_TO_COMPARE = 200, 40
+_LEAST_NOISE = 0.25
+"""Of Poisson's. Real sets have 0.9 to 1.9, and over 0.4 when correction has taken half of their molecules."""
 _BARCODES_OF_A_RAW_MATRIX, _SURE_CELLS = 10_000, 300
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
     "log-transformed": np.expm1,
@@ -19,17 +22,26 @@ _INVERSES: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
-def why_not_counts(surveyed: Surveyed) -> str | None:
+def why_not_counts(surveyed: Surveyed, *, is_rna: bool = True) -> str | None:
     """What was seen, as it would follow "the matrix". Fractions pass if ambient-RNA correction explains them."""
     counts = surveyed.counts
     if surveyed.whole:
-        return "holds values that look normalised and rounded" if _has_own_units(counts) else None
-    if not np.isfinite(counts.data).all():
+        if _has_own_units(counts):
+            return "holds values that look normalised and rounded"
+    elif not np.isfinite(counts.data).all():
         return "holds NaN or infinite values"
-    if counts.data.min() < 0:
+    elif counts.data.min() < 0:
         return f"holds negative values (down to {counts.data.min():.3g}), so it looks scaled"
-    look = _transformation(counts)
-    return look and f"holds fractional values up to {counts.data.max():.3g} that look {look}"
+    elif look := _transformation(counts):
+        return f"holds fractional values up to {counts.data.max():.3g} that look {look}"
+    if (is_rna or not surveyed.whole) and _is_smoothed(counts, whole=surveyed.whole):
+        return "looks smoothed or imputed: its cells vary far less than counted molecules do"
+    if is_rna and (total := _common_total(counts)):
+        return (
+            f"looks corrected to one depth, as by SCTransform or downsampling: every cell has about the same "
+            f"total ({total:,.0f})"
+        )
+    return None
 
 
 def check_filtered(counts: Counts) -> None:
@@ -41,9 +53,56 @@ def check_filtered(counts: Counts) -> None:
             raise unfiltered(f"{len(genes):,} barcodes of which half have at most {typical} features")
 
 
-def _sampled_cells(counts: Counts, fewest_genes: int = 1) -> list[Floats]:
+def _common_total(counts: Counts) -> float | None:
+    """Raw totals vary more than the numbers of genes do, even in one type. Correction evens out only the totals.
+
+    From the 10th to the 90th percentile, the narrowest real type that we know spans e^0.53, and corrected sets e^0.28.
+    """
+    cells = counts[_sampled_rows(counts, 5 * _SAMPLED_CELLS)]
+    if cells.shape[0] < _FEWEST_TO_COMPARE:
+        return None
+    totals, genes = np.add.reduceat(cells.data, cells.indptr[:-1], dtype=float), genes_detected(cells)
+    highest = totals == totals.max()
+    if (
+        highest.mean() > 0.1 and len(np.unique(genes[highest])) > 3
+    ):  # downsampling leaves the smaller cells alone
+        return totals.max()
+    low, typical, high, top = np.quantile(totals, [0.1, 0.5, 0.9, 0.98])
+    of_totals, of_genes = np.log(high / low), np.ptp(np.log(np.quantile(genes, [0.1, 0.9])))
+    # A simulation without size factors has even totals too, but Poisson ones, and as even numbers of genes.
+    is_not_simulated = of_genes > 0.18 or high - low < 0.7 * 2.56 * np.sqrt(typical)
+    is_even = of_totals < 0.45 and top < 1.45 * typical and of_genes > 1.5 * of_totals
+    return typical if is_even and is_not_simulated else None
+
+
+def _is_smoothed(counts: Counts, *, whole: bool) -> bool:
+    """Counting leaves zeros, and Poisson noise between even the closest cells. Ambient correction keeps both."""
+    cells = counts[_sampled_rows(counts, _SAMPLED_CELLS // 2)].astype(float)
+    totals, sums = np.asarray(cells.sum(axis=1)).ravel(), np.asarray(cells.sum(axis=0)).ravel()
+    genes = np.count_nonzero(sums)
+    if len(totals) < 10 or genes < 20 or (whole and cells.nnz > 0.95 * genes * len(totals)):
+        return False
+    shares = sums / sums.sum()
+    if not whole:
+        by_chance = np.exp(-np.outer(totals, shares[sums > 0])).sum()
+        if genes * len(totals) - cells.nnz < 0.25 * by_chance - 25:
+            return True
+    # Chi-square distances between the cells' profiles, over what Poisson noise alone would give.
+    weights = np.divide(1, shares, out=np.zeros_like(shares), where=sums > 0)
+    profiles = diags_array(1 / totals) @ cells
+    products, noise = (profiles @ diags_array(weights) @ profiles.T).toarray(), profiles @ weights / totals
+    ratios = (products.diagonal() + products.diagonal()[:, None] - 2 * products) / (noise + noise[:, None])
+    ratios[(ratios < 1e-9) & (totals == totals[:, None])] = np.inf  # a cell itself, or a copy of it
+    return bool(np.median(ratios.min(axis=1)) < _LEAST_NOISE)
+
+
+def _sampled_rows(counts: Counts, about: int, fewest_genes: int = 1) -> Ints:
     filled = np.flatnonzero(genes_detected(counts) >= fewest_genes)
-    rows = filled[:: max(1, len(filled) // _SAMPLED_CELLS)]
+    return filled[:: max(1, len(filled) // about)]
+
+
+def _sampled_cells(counts: Counts, fewest_genes: int = 1) -> list[Floats]:
+    rows = _sampled_rows(counts, _SAMPLED_CELLS, fewest_genes)
     return [counts.data[counts.indptr[row] : counts.indptr[row + 1]].astype(float) for row in rows]
 
 

@@ -52,3 +52,13 @@ def named_frame(names: Any, count: int, columns: Mapping[str, Any] | None = None
     if len(index) != count:
         raise ValueError(f"it has {len(index):,} names for {count:,} rows or columns of its matrix")
     return pd.DataFrame(columns, index=index)
+
+
+def with_own_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """SeuratDisk leaves the names in a column `_index`, which anndata reserves and refuses to write."""
+    if "_index" not in frame:
+        return frame
+    names, index = frame["_index"].astype(str).to_numpy(object), frame.index.astype(str)
+    if index.str.isdigit().all() or (index == names).all():
+        return frame.drop(columns="_index").set_axis(pd.Index(names, dtype=object))
+    return frame.rename(columns={"_index": "original_index"})

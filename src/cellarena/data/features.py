@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cellarena.base.arrays import Ints
+from cellarena.base.arrays import Bools, Ints
 from cellarena.base.errors import InputError
 
 _TYPE_COLUMNS = ("feature_types", "feature_type", "featuretype", "type", "modality")
 _TYPES = {"genes": {"gene expression", "gex", "rna"}, "peaks": {"peaks", "atac"}}
 _OTHER_TYPES = {"antibody capture", "adt", "hto", "multiplexing capture", "crispr guide capture", "custom"}
+_TAGS = "antibodies or hashtags"
 _INTERVAL = re.compile(r"(.+?)[:_-](\d+)[:_-](\d+)")
 _GENE_ID = re.compile(r"(ENS[A-Z]*G|FBgn|WBGene|AT\dG|Y[A-P][LR]\d\d|gene[\W_]?)\d", re.IGNORECASE)
 # Families that every animal's list of symbols has, and no list of cells.
@@ -20,7 +21,11 @@ _SYMBOL = re.compile(
     r"RP[LS]\d|MT-|ACT[BG]|GAPDH|MALAT1|SLC\d|TMEM\d|Z(NF|FP)\d|HLA-|S100A|EIF\d|ATP\d|COX\d|PSM[ABCD]\d|LINC\d",
     re.IGNORECASE,
 )
-_TAG = re.compile(r"totalseq|^(hto|hashtag|cmo)([-_ ]?\d|[-_ ][a-z]$)|^adt[-_]|[-_](adt|hto)$", re.IGNORECASE)
+_TAG = re.compile(
+    r"totalseq|^(hto|hashtag|cmo)([-_ ]?\d|[-_ ][a-z]$)|^adt[-_]|[-_](adt|hto)$"
+    r"|(p|st)AbO([\W_]\d+)?$|\(Ab\)$|^sample_?tag[-_ ]?\d",  # BD Rhapsody's, also after make.unique
+    re.IGNORECASE,
+)
 
 
 def chosen_features(var: pd.DataFrame, wanted: str) -> tuple[Ints | None, tuple[str, ...]]:
@@ -32,7 +37,9 @@ def chosen_features(var: pd.DataFrame, wanted: str) -> tuple[Ints | None, tuple[
             wanted == "peaks" and "Peaks" not in types and not look_like_genes(list(map(str, var.index)))
         ):  # they may be merely numbered
             return None, ()
-    is_wanted = pd.Series(types, dtype=object).str.lower().isin(_TYPES[wanted]).to_numpy()
+    elif wanted == "genes":  # converters often declare everything a gene
+        types[np.array([is_tag(str(name)) for name in var.index]) & _are_of(types, wanted)] = _TAGS
+    is_wanted = _are_of(types, wanted)
     if is_wanted.all():
         return None, ()
     others = ", ".join(f"{count:,} {name}" for name, count in Counter(types[~is_wanted]).most_common())
@@ -50,6 +57,11 @@ def is_peak(name: str) -> bool:
     )
 
 
+def is_tag(name: str) -> bool:
+    """An antibody or a hashtag."""
+    return bool(_TAG.search(name))
+
+
 def look_like_genes(names: Sequence[str]) -> bool:
     families = {found[0].upper()[:3] for name in names if (found := _SYMBOL.match(name))}
     return len(families) > 1 or sum(bool(_GENE_ID.match(name)) for name in names) > len(names) / 2
@@ -62,6 +74,10 @@ def are_feature_types(column: pd.Series) -> bool:
     )
 
 
+def _are_of(types: np.ndarray, wanted: str) -> Bools:
+    return pd.Series(types, dtype=object).str.lower().isin(_TYPES[wanted]).to_numpy()
+
+
 def _declared_types(var: pd.DataFrame) -> np.ndarray | None:
     for name, column in var.items():
         if str(name).lower() in _TYPE_COLUMNS and are_feature_types(column):
@@ -70,4 +86,4 @@ def _declared_types(var: pd.DataFrame) -> np.ndarray | None:
 
 
 def _type_by_name(name: str) -> str:
-    return "Peaks" if is_peak(name) else "antibodies or hashtags" if _TAG.search(name) else "Gene Expression"
+    return "Peaks" if is_peak(name) else _TAGS if is_tag(name) else "Gene Expression"

@@ -38,7 +38,7 @@ def check_memory(entries: int, *, bytes_each: int = _BYTES_PER_ENTRY, remedy: st
     needed, memory = int(entries) * bytes_each, memory_bytes()
     if needed > memory:
         raise InputError(
-            f"{entries:,} values would need {needed / 1e9:,.1f} GB, and the limit is the "
+            f"{entries:,} values would need {needed / 1e9:,.{int(needed < 1e10)}f} GB, and the limit is the "
             f"{memory / 1e9:.1f} GB of memory that this job may use{remedy and f'; {remedy}'}"
         )
 

@@ -1,8 +1,9 @@
 """The one way from a file, an AnnData or a matrix to checked counts."""
 
 import os
-import warnings
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from cellarena.base.errors import InputError
-from cellarena.data.cells import Cells, CountTable, reading
+from cellarena.base.files import file_state
+from cellarena.base.process import without_warnings
+from cellarena.data.cells import Cells, CountTable, reading, unchanged
 from cellarena.data.content import Content, Request, named_frame
 from cellarena.data.formats.annotated import read_annotated
 from cellarena.data.formats.loom import read_loom
@@ -29,6 +32,7 @@ _READERS: dict[str, Callable[[Path, Request], Content]] = {
     "tenx_folder": read_tenx_folder,
     "tenx_h5": read_tenx_h5,
 }
+_TENX_FILE = re.compile(r"\.mtx|(barcodes|features|genes)\.(tsv|txt)", re.IGNORECASE)
 
 
 def read_counts(path: Path) -> CountTable:
@@ -45,9 +49,22 @@ def open_cells(given: Any, request: Request | None = None, *, role: str = "the i
         raise InputError(f"{path} does not exist")
     if (kind := format_of(path)) is None:
         raise InputError(f"{path} has no known ending; give a 10x folder or one of {', '.join(FORMATS)}")
-    with reading(path), warnings.catch_warnings(action="ignore"):  # about repeated names and R's classes
-        content = _READERS[kind](path.absolute(), request)
-    return Cells.of(content, request, str(path))
+    files = {file.absolute(): file_state(file) for file in _files_of(path, kind)}
+    with unchanged(files):
+        with reading(path), without_warnings():  # about repeated names and R's classes
+            content = _READERS[kind](path.absolute(), request)
+        return replace(Cells.of(content, request, str(path)), files=files)
+
+
+def _files_of(path: Path, kind: str) -> list[Path]:
+    """A 10x folder may also hold logs and results, which are free to change."""
+    if not path.is_dir():
+        return [path]
+    if kind == "annotated":
+        return [file for file in path.rglob("*") if file.is_file()]
+    return [
+        file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth) if _TENX_FILE.search(file.name)
+    ]
 
 
 def _in_memory(given: Any, request: Request, role: str) -> Content:

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import xxhash
 from threadpoolctl import threadpool_limits
 
-from cellarena.base.files import replacing, writable_computed_folder
+from cellarena.base.files import atomically, writable_computed_folder
 from cellarena.base.hashing import Hashed, digest
 from cellarena.execution.fingerprint import fingerprint
 
@@ -49,7 +49,7 @@ class Cache:
 
     def put(self, key: str, value: object) -> None:
         payload = pickle.dumps(self._kept(key, value), protocol=5)
-        with replacing(self._path(key)) as scratch, scratch.open("wb") as file:
+        with atomically(self._path(key)) as scratch, scratch.open("wb") as file:
             file.write(_checksum(key, payload))
             file.write(payload)
 

@@ -56,6 +56,11 @@ class Cluster:
                 self._client.run(_release, self.run, on_error="ignore")
         self._client.close()
 
+    def on_each_worker(self, function: Callable[..., Any]) -> list[Any]:
+        self._require_a_worker()
+        call = pickle.dumps((function, ()))
+        return list(self._client.run(_unpacked, call, None, on_error="ignore").values())
+
     def share(self, value: Any) -> Any:
         """A handle for a large argument of several calls. The scheduler can restore it if a worker dies."""
         return self._submit(bytes, pickle.dumps(value, protocol=5))

@@ -16,7 +16,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from cellarena.base.files import computed_folder, write_text
+from cellarena.base.files import computed_folder, write_own_text
 from cellarena.base.hashing import digest
 from cellarena.base.sources import sources_of
 
@@ -78,7 +78,7 @@ def _installed() -> dict[str, Any]:
             installed["versions"][name] = distribution.version
             installed["requires"][name] = _required(distribution)
     with suppress(OSError):  # keeping it only saves time
-        write_text(path, json.dumps(installed))
+        write_own_text(path, json.dumps(installed))
     return installed
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cellarena.base.errors import MethodFailed, NotApplicable
+from cellarena.base.errors import MethodFailed, NotApplicable, TimedOut
 from cellarena.base.hashing import digest
-from cellarena.base.machine import memory_bytes
+from cellarena.base.machine import memory_bytes, visible_gpus
 from cellarena.execution import inside
 from cellarena.execution.calibration import calibrated_machine
 from cellarena.execution.inside import Answer
@@ -18,6 +18,7 @@ from cellarena.execution.meter import shared
 from cellarena.execution.requests import Job, Run
 from cellarena.execution.worker import Worker
 from cellarena.plugins.method import Method
+from cellarena.plugins.reads import Digests
 
 IMPORT_SECONDS = 120
 _PREPARE_SECONDS = 600  # some packages compile their kernels when first imported
@@ -33,6 +34,7 @@ class _Station:
     holding: str | None = None
     machine: dict[str, Any] = field(default_factory=dict)
     calibrated_at: float = -math.inf
+    last_plugin: Path | None = None
 
     def checked(self, answer: Answer, job: Job, held: str) -> Answer:
         """The answer of the call just made, scored, with the memory that was seen from outside."""
@@ -41,7 +43,12 @@ class _Station:
         peak = max(answer.cost.peak_mb, self.worker.peak_mb - answer.cost.base_mb)
         self.worker.check_memory(answer.cost.base_mb + peak)  # a spike can fall between two samples
         output = job.scoring(answer.output) if job.scoring else answer.output
-        return replace(answer, output=output, cost=replace(answer.cost, peak_mb=peak), machine=self.machine)
+        gpus = visible_gpus() if job.method.may_use_gpu else ""
+        machine = self.machine | ({"gpu": gpus} if gpus else {})
+        return replace(answer, output=output, cost=replace(answer.cost, peak_mb=peak), machine=machine)
+
+    def files_read(self) -> Digests:
+        return self.worker.call(inside.further_files, seconds=IMPORT_SECONDS) if self.worker.alive else {}
 
 
 class LocalExecutor:
@@ -55,9 +62,18 @@ class LocalExecutor:
         while self._stations:
             self._stations.popitem()[1].worker.stop()
 
+    def gpus(self) -> str:
+        return visible_gpus()
+
     def call(self, job: Job, given: Any, run: Run) -> Answer:
+        """A refusal and a timeout may be cached too, so they also carry the files that were read."""
         station, held = self._station_holding(job, given)
-        answer = station.worker.call(inside.run, job.method, run.seed, run.params, seconds=job.seconds)
+        before = station.files_read()
+        try:
+            answer = station.worker.call(inside.run, job.method, run.seed, run.params, seconds=job.seconds)
+        except (NotApplicable, TimedOut) as refusal:
+            vars(refusal)["files_read"] = station.files_read() or before
+            raise
         return station.checked(answer, job, held)
 
     def batch(self, job: Job, given: Any, runs: Sequence[Run]) -> dict[int, Answer]:
@@ -88,14 +104,18 @@ class LocalExecutor:
 
     def _warm_station(self, method: Method, seconds: float) -> _Station:
         assert method.source is not None
-        folder = method.source.entry.parent
-        station = self._stations.get(folder)
+        folder, plugin = method.source.entry.parent, method.source.file
+        last = self._stations.get(folder)
+        # Modules may keep what they read, so a plugin that reads files takes the worker for its own.
+        if last and last.last_plugin and last.last_plugin != plugin and last.files_read():
+            self._stations[last.last_plugin] = self._stations.pop(folder)
+        place = plugin if plugin in self._stations else folder
+        station = self._stations.get(place)
         if station is None or not station.worker.alive:
             if station:
                 station.worker.stop()
-            station = self._stations[folder] = _Station(
-                Worker(threads=self.threads, memory_mb=self.memory_mb)
-            )
+            station = self._stations[place] = _Station(Worker(threads=self.threads, memory_mb=self.memory_mb))
+        station.last_plugin = plugin
         if method.key not in station.ready:
             station.worker.call(inside.prepare, method, seconds=_PREPARE_SECONDS)
             # A command starts afresh each time, so nothing of it can be warmed.

@@ -6,6 +6,7 @@ from typing import Any
 
 from cellarena.base.errors import MethodFailed
 from cellarena.base.hashing import digest
+from cellarena.base.machine import visible_gpus
 from cellarena.execution.cluster import Cluster, kept_by_thread
 from cellarena.execution.inside import Answer
 from cellarena.execution.local import LocalExecutor, default_memory_mb
@@ -19,6 +20,7 @@ class ClusterExecutor:
     def __init__(self, address: str, run: str, threads: int, memory_mb: float | None) -> None:
         self._address, self._run, self._limits = address, run, (threads, memory_mb)
         self._cluster: Cluster | None = None
+        self._gpus: str | None = None
         self._input: tuple[str, Any] = ("", None)
 
     def stop(self) -> None:
@@ -26,6 +28,12 @@ class ClusterExecutor:
         if self._cluster:
             self._input = ("", None)
             self._cluster.close(release=False)
+
+    def gpus(self) -> str:
+        """Those of the workers; the client may have none."""
+        if self._gpus is None:
+            self._gpus = " | ".join(sorted(set(self._connected().on_each_worker(visible_gpus))))
+        return self._gpus
 
     def call(self, job: Job, given: Any, run: Run) -> Answer:
         return self._remotely("call", job, given, run)
@@ -36,8 +44,12 @@ class ClusterExecutor:
         except MethodFailed:
             return {}
 
+    def _connected(self) -> Cluster:
+        self._cluster = self._cluster or Cluster(self._address, self._run)
+        return self._cluster
+
     def _remotely(self, action: str, job: Job, given: Any, runs: Run | Sequence[Run]) -> Any:
-        cluster = self._cluster = self._cluster or Cluster(self._address, self._run)
+        cluster = self._connected()
         if self._input[0] != (key := digest(given, job.scoring and job.scoring.digest)):
             self._input = key, cluster.share((given, job.scoring))  # sent once for all the methods of a case
         engine = calling_code(job.method.kind)

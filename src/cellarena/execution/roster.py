@@ -14,6 +14,7 @@ from cellarena.execution.worker import Worker
 from cellarena.plugins.commands import command_environment
 from cellarena.plugins.discovery import Source, find_sources
 from cellarena.plugins.method import Method
+from cellarena.plugins.reads import read_by, still_hold
 
 
 def find_methods(
@@ -65,14 +66,15 @@ def identified(method: Method, source: Source) -> Method:
 def _described(source: Source, cache: Cache, workers: dict[Path, Worker], seconds: float) -> list[Method]:
     found = fingerprint(source.file)
     key = digest(source.entry.name, found, fingerprint(Path(inside.__file__)).code)
-    if (methods := cache.get(key)) is None:
+    methods, files = cache.get(key) or (None, {})
+    if methods is None or not still_hold(files, source):
         folder = source.entry.parent
         if folder not in workers or not workers[folder].alive:
             workers[folder] = Worker(threads=1, memory_mb=default_memory_mb())
-        methods = workers[folder].call(inside.describe_all, source, found.code, seconds=seconds)
+        methods, files = workers[folder].call(inside.describe_all, source, found.code, seconds=seconds)
         if not methods:
             raise MethodFailed(
                 "it has no function with a plugin decorator (start a helper file's name with _)"
             )
-        cache.put(key, methods)
+        cache.put(key, (methods, read_by(files, source)))
     return methods

@@ -16,12 +16,14 @@ from cellarena.execution.local import LocalExecutor
 from cellarena.execution.requests import Job, Run, Scoring
 from cellarena.plugins.inputs import declared_part
 from cellarena.plugins.method import Method
+from cellarena.plugins.reads import read_by, still_hold
 from cellarena.plugins.tasks import KINDS
 
 
 class Executor(Protocol):
     def call(self, job: Job, given: Any, run: Run) -> Answer: ...
     def batch(self, job: Job, given: Any, runs: Sequence[Run]) -> dict[int, Answer]: ...
+    def gpus(self) -> str: ...
     def stop(self) -> None: ...
 
 
@@ -37,6 +39,8 @@ class Runner:
         self.cache, self.threads = cache, threads
         self.asked: list[str] = []
         """The cache keys of the calls so far, for whoever wants to know later whether they are still there."""
+        self.files_read: dict[str, str] = {}
+        """What those calls read besides their source, for the same purpose."""
         self._executor = executor or LocalExecutor(threads, memory_mb)
         self._batched: set[str] = set()
 
@@ -48,6 +52,10 @@ class Runner:
 
     def close(self) -> None:
         self._executor.stop()
+
+    def gpus(self, method: Method) -> str:
+        """Those that the method could run on. Their results differ from a CPU's in time and in rounding."""
+        return self._executor.gpus() if method.may_use_gpu else ""
 
     def run(
         self,
@@ -69,7 +77,13 @@ class Runner:
         `companions` are runs on this input that will be asked for later; a batch form does them now.
         """
         require_usable(method)
-        identity = (method.name, method.code_hash, method.versions, calling_code(method.kind))
+        identity = (
+            method.name,
+            method.code_hash,
+            method.versions,
+            calling_code(method.kind),
+            self.gpus(method),
+        )
         question = digest(identity, given, self.threads, within, attempt, scoring and scoring.digest)
         asked, job = Run(seed, params or {}), Job(method, min(seconds, within or seconds), scoring)
         self.asked.append(key := digest(question, asked))
@@ -77,21 +91,23 @@ class Runner:
             method.traits.batch
             and within is None
             and key not in self._batched
-            and self.cache.get(key) is None
+            and self._stored(key, method) is None
         ):
             with self.cache.turn(question):
                 self._run_batch(job, given, {digest(question, run): run for run in (asked, *companions)})
-        found = (outcome := self.cache.get(key)) is not None
+        found = (outcome := self._stored(key, method)) is not None
         if not found:
             try:
                 outcome = self._executor.call(job, declared_part(given, method), asked)
             except NotApplicable as refusal:
                 outcome = refusal.with_traceback(None)
-            except TimedOut:
+            except TimedOut as stop:
                 if within is None or within > seconds:
                     raise
                 outcome = NotApplicable(f"needs more than this experiment's {within:g} s")
-            self.cache.put(key, outcome)
+                vars(outcome).update(vars(stop))
+            self._store(key, method, outcome)
+        self.files_read |= getattr(outcome, "files_read", {})
         if isinstance(outcome, NotApplicable):
             raise outcome
         return outcome, found and key not in self._batched
@@ -113,12 +129,23 @@ class Runner:
 
     def _run_batch(self, job: Job, given: Any, runs: Mapping[str, Run]) -> None:
         """Store what the batch form delivers. The runs that it fails to are tried alone when their turn comes."""
-        keys = [key for key in runs if key not in self._batched and self.cache.get(key) is None]
+        keys = [key for key in runs if key not in self._batched and self._stored(key, job.method) is None]
         if len(keys) > 1:
             self._batched.update(keys)
             answers = self._executor.batch(job, declared_part(given, job.method), [runs[key] for key in keys])
             for index, answer in answers.items():
-                self.cache.put(keys[index], answer)
+                self._store(keys[index], job.method, answer)
+
+    def _store(self, key: str, method: Method, outcome: Answer | NotApplicable) -> None:
+        assert method.source is not None
+        vars(outcome)["files_read"] = read_by(getattr(outcome, "files_read", {}), method.source)
+        self.cache.put(key, outcome)
+
+    def _stored(self, key: str, method: Method) -> Any:
+        """What a call reads is known only afterwards, so it is checked here instead of being part of the key."""
+        assert method.source is not None
+        outcome = self.cache.get(key)
+        return outcome if outcome and still_hold(outcome.files_read, method.source) else None
 
 
 def require_usable(method: Method) -> None:

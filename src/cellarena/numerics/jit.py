@@ -1,6 +1,7 @@
 """Compiled kernels whose disk cache cannot go stale."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,25 +19,34 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Enough to vectorise sums, while infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
+_changing = threading.RLock()
+_folders: list[str] = []
+"""numba's own cache folder, and then those of the open `kernel_cache` blocks."""
+
 
 def kernel(function: Function) -> Function:
     """`numba.njit` that releases the GIL and is cached under the hash of all the source it can call.
 
     numba's own cache watches one file, so it serves old code after an edit to a kernel in another.
     """
-    with kernel_cache(_source_digest(inspect.getfile(function))):
-        return numba.njit(cache=_can_cache(), nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    source_digest, can_cache = _source_digest(inspect.getfile(function)), _can_cache()
+    with _changing, kernel_cache(source_digest):
+        return numba.njit(cache=can_cache, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
 @contextmanager
 def kernel_cache(source_digest: str) -> Iterator[None]:
     """Keep the numba functions that are defined meanwhile in a cache folder of this name."""
-    before = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(computed_folder() / "kernels" / source_digest)
+    folder = str(computed_folder() / "kernels" / source_digest)
+    with _changing:
+        _folders[:] = [*(_folders or [numba.config.CACHE_DIR]), folder]
+        numba.config.CACHE_DIR = folder
     try:
         yield
     finally:
-        numba.config.CACHE_DIR = before
+        with _changing:  # threads leave in any order
+            del _folders[-1 - _folders[::-1].index(folder)]
+            numba.config.CACHE_DIR = _folders.pop() if len(_folders) == 1 else _folders[-1]
 
 
 @cache

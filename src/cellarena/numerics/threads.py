@@ -1,12 +1,13 @@
 """Threads for kernels. Work is split by the data and never by the thread count, so results do not vary."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 
 # A new thread starts from the default, so nested parallel work runs in place.
 _threads = ContextVar("threads", default=1)
+_counting = threading.Lock()
+_limits: list[Any] = []
 
 
 def thread_count() -> int:
@@ -32,8 +35,25 @@ def using_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its rounding may depend on how it splits a product."""
-    with _blas().limit(limits=1):
+    """Hold BLAS to one thread: its rounding may depend on how it splits a product.
+
+    The setting is the whole process's, so the first thread in changes it and the last one out restores it.
+    """
+    blas = _blas()
+    with _counting:
+        _limits.append(_limits[0] if _limits else blas.limit(limits=1))
+    try:
+        yield
+    finally:
+        with _counting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+@contextmanager
+def blas_restored() -> Iterator[None]:
+    with _blas().limit(limits=None):
         yield
 
 

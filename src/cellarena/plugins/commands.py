@@ -6,7 +6,9 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,11 @@ import numpy as np
 from scipy.sparse import issparse
 
 from cellarena.base.errors import MethodFailed, NotApplicable
+from cellarena.base.files import file_state
 from cellarena.base.hashing import digest
 from cellarena.plugins import declare
 from cellarena.plugins.header import Header, read_header, script_text
+from cellarena.plugins.reads import note_opened
 from cellarena.plugins.tasks import task_of
 
 _NOT_APPLICABLE = 3
@@ -28,6 +32,27 @@ _R_VERSIONS = (
     "p <- intersect(c(p, unlist(tools::package_dependencies(p, i, recursive = TRUE))), rownames(i)); "
     "writeLines(paste(c('R', p), c(format(getRversion()), i[p, 'Version'])))"
 )
+# source, readRDS, read.csv and the rest all open their files through these connections.
+_R_WATCH = r"""local({
+  plain_file <- file
+  note <- function(path, open) {
+    if (!is.character(path) || length(path) != 1 || is.na(path) || path %in% c("", "stdin")) return()
+    path <- path.expand(path)
+    if (!startsWith(path, "/")) path <- file.path(getwd(), path)
+    if (any(startsWith(path, paste0(c(R.home(), .libPaths(), tempdir()), "/")))) return()
+    mode <- if (any(grepl("^[wa]", open))) "written" else if (file.exists(path)) "read" else "absent"
+    log <- plain_file(Sys.getenv("CELLARENA_OPENED"), "a")
+    writeLines(paste(mode, path), log)
+    close(log)
+  }
+  for (name in c("file", "gzfile", "bzfile", "xzfile")) {
+    opener <- get(name, baseenv())
+    body(opener) <- bquote({ .(note)(description, open); .(body(opener)) })
+    unlockBinding(name, baseenv())
+    assign(name, opener, baseenv())
+  }
+})
+"""
 
 
 def as_plugin(script: Path) -> Callable[..., Any]:
@@ -41,7 +66,10 @@ def as_plugin(script: Path) -> Callable[..., Any]:
         with tempfile.TemporaryDirectory(prefix="cellarena-") as scratch:
             folder, answer = Path(scratch), Path(scratch, "answer.csv")
             values = _write_inputs({**exchange.files(given), **header.params, **options}, folder)
-            _call([*header.command, str(script), scratch, str(answer), *values], script.parent)
+            with _watching_r() as environment:
+                _call(
+                    [*header.command, str(script), scratch, str(answer), *values], script.parent, environment
+                )
             try:
                 table = pd.read_csv(answer)
             except (OSError, ValueError) as error:
@@ -100,13 +128,33 @@ def _write_inputs(inputs: Mapping[str, Any], folder: Path) -> list[str]:
     return values
 
 
-def _call(command: Sequence[str], folder: Path, seconds: float | None = None) -> str:
+@contextmanager
+def _watching_r() -> Iterator[dict[str, str]]:
+    """Any R under the command logs the files that it opens. It runs R_TESTS first, even with --vanilla."""
+    with tempfile.TemporaryDirectory(prefix="cellarena-") as scratch:
+        (startup := Path(scratch, "startup.R")).write_text(_R_WATCH)
+        (log := Path(scratch, "opened")).touch()
+        began = log.stat().st_mtime_ns
+        try:
+            yield {"R_TESTS": str(startup), "CELLARENA_OPENED": str(log)}
+        finally:
+            for line in set(log.read_bytes().splitlines()):
+                mode, _, name = os.fsdecode(line).partition(" ")
+                state = file_state(Path(name))
+                is_intact = state is None or not began < state[-1] <= time.time_ns()
+                if state or mode == "absent":  # the others were scratch files
+                    note_opened(name, for_writing=mode == "written", is_intact=is_intact)
+
+
+def _call(
+    command: Sequence[str], folder: Path, variables: Mapping[str, str] = {}, seconds: float | None = None
+) -> str:
     # A worker's PYTHONPATH would put our packages before those of the command's own environment.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     done = subprocess.run(
         command,
         cwd=folder,
-        env=environment,
+        env={**environment, **variables},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         errors="replace",

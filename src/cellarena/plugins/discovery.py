@@ -36,6 +36,10 @@ class Source:
     def code_hash(self) -> str:
         return digest(read_header(self.file).sources) if self.is_command else sources_of(self.file).digest
 
+    def files(self) -> list[Path]:
+        """Those that `code_hash` covers."""
+        return read_header(self.file).sources if self.is_command else sorted(sources_of(self.file).files)
+
     def located(self) -> "Source":
         """The same plugin as this machine has installed it."""
         files = module_files(self.module.split(".")) if self.module else []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cellarena.base.errors import MethodFailed
+from cellarena.base.sources import sources_of
 from cellarena.base.text import open_text
 from cellarena.plugins.tasks import KINDS
 
@@ -58,6 +59,10 @@ def read_header(file: Path) -> Header:
     for path in sources if is_r else ():  # the list grows as it is read
         sourced = [file.parent / name for name in _R_SOURCE.findall(script_text(path))]
         sources += [other for other in dict.fromkeys(sourced) if other.is_file() and other not in sources]
+    if file.suffix == ".py":
+        sources += sorted(
+            path for path in sources_of(file).files - {*sources} if path.is_relative_to(file.parent)
+        )
     description, params = str(fields.pop("description", "")), _flat(fields.pop("params", {}), "params")
     if "grid" in fields:
         fields["grid"] = _flat(fields["grid"], "grid")

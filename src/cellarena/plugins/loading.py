@@ -2,21 +2,34 @@
 
 import inspect
 import math
+import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from cellarena.base.errors import MethodFailed
 from cellarena.base.hashing import digest
+from cellarena.base.sources import ENGINE, is_installed_file, sources_of
 from cellarena.plugins.commands import as_plugin
 from cellarena.plugins.declare import BATCH_FORM, MARK, PARAMETERS
 from cellarena.plugins.discovery import Source
 from cellarena.plugins.method import Method
+from cellarena.plugins.reads import CHANGED, are_current, content_of, files_read, forget_reads
 from cellarena.plugins.tasks import Presented
+
+_on_path: list[str] = []
+_loaded: dict[str, str] = {}
+"""The content of plugins' source files when they were imported."""
+_fixed: dict[str, str] = {}
+"""The same for the engine and installed packages, which cannot be imported twice."""
 
 
 def load(source: Source) -> dict[str, Callable[..., Any]]:
@@ -92,7 +105,7 @@ def _import_loose(source: Source) -> ModuleType:
     if package not in sys.modules:
         sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
         sys.modules[package].__path__.append(folder)
-        sys.path.append(folder)
+    _put_on_path(folder)
     name = f"{package}.{source.entry.stem.replace('.', '_')}"
     if name not in sys.modules:
         spec = spec_from_file_location(name, source.file)
@@ -105,3 +118,61 @@ def _import_loose(source: Source) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _put_on_path(folder: str) -> None:
+    """In place of the last plugin's folder, which may hold helpers of the same names."""
+    for other in set(_on_path) - {folder}:
+        _on_path.remove(other)
+        with suppress(ValueError):
+            sys.path.remove(other)
+        _unload(name for name, file in _module_files().items() if file.startswith(_top_of(name, other)))
+    if folder not in sys.path:
+        sys.path.append(folder)
+        _on_path.append(folder)
+
+
+def _top_of(module: str, folder: str) -> tuple[str, str]:
+    top = f"{folder}/{module.partition('.')[0]}"
+    return f"{top}.py", f"{top}/"
+
+
+def unload_edited(source: Source) -> bool:
+    """Drop all plugins' modules if a file that they came from has changed, so that the next import is afresh."""
+    files = () if source.is_command else map(str, sources_of(source.file).files)
+    contents = {name: content_of(name) for name in files}
+    for name, content in contents.items():
+        if name.startswith(f"{ENGINE}/") or is_installed_file(name):
+            if _fixed.setdefault(name, content) != content:
+                raise MethodFailed(f"{name} has changed since it was imported; restart Python")
+        elif name not in _loaded:
+            # The caller may have imported it at any time since this process began.
+            is_newer = Path(name).stat().st_ctime > psutil.Process().create_time() - 1
+            _loaded[name] = CHANGED if is_newer and name in _module_files().values() else content
+    if are_current(_loaded) and are_current(files_read()):
+        return False
+    ours = {os.path.abspath(name) for name in (*_loaded, *files_read())}  # noqa: PTH100
+    _unload(name for name, file in _module_files().items() if file in ours)
+    forget_reads()
+    _loaded.clear()
+    _loaded.update({name: content for name, content in contents.items() if name not in _fixed})
+    invalidate_caches()
+    return True
+
+
+def _module_files() -> dict[str, str]:
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in sys.modules.copy().items()
+    }
+    return {
+        name: os.path.abspath(file)  # noqa: PTH100
+        for name, file in files.items()
+        if isinstance(file, str) and file.endswith(".py") and not name.startswith("__")
+    }
+
+
+def _unload(names: Iterable[str]) -> None:
+    for name in names:
+        del sys.modules[name]
+        parent, _, own = name.rpartition(".")
+        getattr(sys.modules.get(parent), "__dict__", {}).pop(own, None)  # where `from . import` looks first

@@ -1,5 +1,6 @@
 """What the harness knows of a method without importing it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,8 @@ from cellarena.plugins.declare import Traits
 from cellarena.plugins.discovery import Source
 
 SLOW_SECONDS = 60
+
+_GPU_PACKAGE = re.compile(r"torch|jax|tensorflow|cupy|cuml|rapids|triton|xgboost|onnxruntime|.*(cuda|gpu)")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class Method:
     @property
     def slow(self) -> bool:
         return self.traits.cost > SLOW_SECONDS
+
+    @property
+    def may_use_gpu(self) -> bool:
+        """A script's environment does not always tell."""
+        return any(map(_GPU_PACKAGE.match, self.versions)) or bool(self.source and self.source.is_command)
 
     @property
     def install_hint(self) -> str:

@@ -14,6 +14,7 @@ import pytest
 from cellarena.base.hashing import digest
 from cellarena.execution.fingerprint import fingerprint
 from cellarena.execution.runner import calling_code
+from cellarena.plugins.reads import are_current
 from cellarena.pytest_plugin.arena import ARENA
 from cellarena.pytest_plugin.collection import case_of, method_of
 from cellarena.report.table import Cell, Table
@@ -26,9 +27,9 @@ def pytest_runtest_makereport(
     report = yield
     arena = item.config.stash[ARENA]
     if call.when == "call" and case_of(item):
-        keys, arena.runner.asked = arena.runner.asked, []
-        if not report.failed and arena.cache.get(receipt := _receipt(item)) != keys:
-            arena.cache.put(receipt, keys)
+        used, arena.runner.asked = (arena.runner.asked, arena.runner.files_read), []
+        if not report.failed and arena.cache.get(receipt := _receipt(item)) != used:
+            arena.cache.put(receipt, used)
     return report
 
 
@@ -56,8 +57,8 @@ def _state(item: pytest.Item) -> str:
     if method_of(item).missing:
         return "not installed"
     store = item.config.stash[ARENA].cache
-    keys = store.get(_receipt(item))
-    return "cached" if keys is not None and all(map(store.has, keys)) else "to run"
+    keys, files = store.get(_receipt(item)) or (None, {})
+    return "cached" if keys is not None and all(map(store.has, keys)) and are_current(files) else "to run"
 
 
 def _receipt(item: pytest.Item) -> str:
@@ -67,7 +68,7 @@ def _receipt(item: pytest.Item) -> str:
         _code(item.path, method.kind),
         (case.experiment.settings, arena.profile(case.experiment).settings, case.params, case.seed),
         (_content(case.dataset), _content(arena.options.simulate_from), arena.options.threads),
-        (method.label, method.code_hash, str(method.versions)),
+        (method.label, method.code_hash, str(method.versions), arena.runner.gpus(method)),
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from cellarena.base.errors import InputError, MethodFailed, NotApplicable
 from cellarena.base.hashing import digest
 from cellarena.base.machine import machine
-from cellarena.base.sources import sources_of
+from cellarena.base.sources import ENGINE, sources_of, syntax_digest
 from cellarena.data.catalogue import labelling_technique
 from cellarena.execution.cluster import ClusterLost
 from cellarena.pytest_plugin.arena import ARENA, Arena
@@ -21,6 +21,18 @@ from cellarena.results.record import Record
 from cellarena.results.store import write_definition, write_record
 
 RECORD_PROPERTY = "cellarena_record"
+
+# The harness, and the readers: the data count by their content.
+_NO_PART_OF_A_PROTOCOL = [
+    *(ENGINE / layer for layer in ("api", "base", "cli", "execution", "pytest_plugin", "report", "results")),
+    *(
+        ENGINE / "data" / name
+        for name in ("formats", "read.py", "cells.py", "content.py", "folder.py", "limits.py")
+    ),
+    *(path for path in (ENGINE / "plugins").iterdir() if path.name != "answers.py"),
+    ENGINE / "numerics" / "jit.py",
+    ENGINE / "__init__.py",
+]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -87,8 +99,10 @@ def _record(
         threads=arena.options.threads,
         method_seed=trial.method_seed,
         data_hash=trial.data_hash,
+        data_files=trial.data_files,
         method_hash=method.code_hash,
-        protocol_hash=digest(_protocol_code(item.path), trial.settings),
+        files_read=trial.files_read,
+        protocol_hash=digest(_protocol_code(arena, item.path), trial.settings),
         commit=provenance.commit(),
         machine=trial.machine or machine(),
         versions={"cellarena": provenance.release(), **method.versions},
@@ -96,8 +110,10 @@ def _record(
 
 
 @cache
-def _protocol_code(module: Path) -> str:
-    return sources_of(module).digest
+def _protocol_code(arena: Arena, module: Path) -> str:
+    """What the code that builds and measures the cases does, whatever its comments and layout."""
+    files = sources_of(module, skip=_NO_PART_OF_A_PROTOCOL).files
+    return arena.cache.remember(syntax_digest, sorted(files, key=digest))
 
 
 @cache

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,26 @@ class Trial:
         self._companions = companions
         self._inputs: list[str] = []
         self._arena = arena
+        self._files = {case.dataset.name: case.dataset.path}
+        arena.runner.files_read = {}
+
+    @property
+    def data_files(self) -> dict[str, str]:
+        """The content of the files behind this case, by name."""
+        return {name: _content(path) for name, path in self._files.items()}
+
+    @property
+    def files_read(self) -> dict[str, str]:
+        """What the method read besides its source, without the folders of this machine: results get published."""
+        if (source := self.method.source) is None:
+            return {}
+        files = {Path(name): content for name, content in self._arena.runner.files_read.items()}
+        home = source.entry.parent
+        return {
+            str(path.relative_to(home) if path.is_relative_to(home) else Path(*path.parts[-2:])): content
+            for path, content in files.items()
+            if path != source.file
+        }
 
     @property
     def data_hash(self) -> str | None:
@@ -60,12 +81,14 @@ class Trial:
 
     @property
     def simulation_source(self) -> Path | None:
-        return self._arena.options.simulate_from
+        source = self._files[f"the model of {self.experiment.name}"] = self._arena.options.simulate_from
+        return source
 
     def other_dataset(self) -> DataSet:
         """The most preferred data set besides this test's own."""
         for dataset in self._arena.datasets_by_preference(self.experiment):
             if dataset != self.dataset:
+                self._files[dataset.name] = dataset.path
                 return dataset
         raise NotApplicable("needs a second data set")
 
@@ -133,13 +156,21 @@ class Trial:
     def repeats_itself(self, method: Method, data: Any) -> bool:
         """Whether a second call with the same seed gives the same output. Its cost is not counted."""
         runner, seconds = self._arena.runner, self._arena.time_limit(method)
-        first, second = (
-            runner.run(method, data.given, seed=self.method_seed, seconds=seconds, attempt=attempt)[0].output
-            for attempt in range(2)
+        run = partial(
+            runner.run, method, data.given, seed=self.method_seed, params=method.params, seconds=seconds
         )
+        first, second = (run(attempt=attempt)[0].output for attempt in range(2))
         return digest(first) == digest(second)
 
     def record(self, **metrics: float) -> None:
         if unusable := [name for name, value in metrics.items() if not math.isfinite(value)]:
             raise ValueError(f"these metrics are not finite: {', '.join(unusable)}")
         self.metrics |= {name: float(value) for name, value in metrics.items()}
+
+
+@cache
+def _content(path: Path | None) -> str:
+    try:
+        return digest(path)
+    except OSError:  # its tests fail with the cause
+        return "unreadable"

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from cellarena.base.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = (1, 2)
+"""Version 1 lacks `data_files` and `files_read`."""
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -42,7 +44,9 @@ class Record:
     threads: int = 1
     method_seed: int | None = None
     data_hash: str | None = None
+    data_files: dict[str, str] = field(default_factory=dict)
     method_hash: str = ""
+    files_read: dict[str, str] = field(default_factory=dict)
     protocol_hash: str = ""
     commit: str | None = None
     machine: dict[str, Any] = field(default_factory=dict)
@@ -77,10 +81,10 @@ class Record:
     def from_json(cls, text: bytes) -> "Record":
         try:
             fields = json.loads(text)
-            if (version := fields["format_version"]) == FORMAT_VERSION:
+            if (version := fields["format_version"]) in _READABLE_VERSIONS:
                 return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise InputError(f"is not a cellarena record ({type(error).__name__}: {error})") from None
         raise InputError(
-            f"has format version {version}; this release reads {FORMAT_VERSION}, so upgrade cellarena"
+            f"has format version {version}; this release reads up to {FORMAT_VERSION}, so upgrade cellarena"
         )

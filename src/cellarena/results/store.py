@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from cellarena.base.errors import InputError
-from cellarena.base.files import write_text
+from cellarena.base.files import write_own_text
 from cellarena.base.hashing import digest
 from cellarena.results.experiment import Experiment, read_experiment
 from cellarena.results.record import Record
@@ -34,13 +34,13 @@ def write_record(folder: Path, record: Record) -> Path:
         / record.experiment
         / f"{readable}-{digest(record.case, record.method, record.simulated)[:8]}.json"
     )
-    write_text(path, record.to_json())
+    write_own_text(path, record.to_json())
     return path
 
 
 def write_definition(folder: Path, experiment: Experiment) -> None:
     """The copy lets any later release draw the tables that these records were made for."""
-    write_text(folder / experiment.name / _DEFINITION, experiment.text)
+    write_own_text(folder / experiment.name / _DEFINITION, experiment.text)
 
 
 def read_records(paths: Iterable[Path]) -> Results:
@@ -67,7 +67,10 @@ def read_folder(*folders: Path) -> Results:
         parts += own
     # Shards on other machines may build one case with other last bits, so data only go stale within a folder.
     found = _merged([replace(part, records=_newest(part.records, _data_version)) for part in parts])
-    records, notes = _newest(found.records, partial(_code_versions, found.experiments)), list(found.notes)
+    records, notes = (
+        _newest(found.records, partial(_versions_of_inputs, found.experiments)),
+        list(found.notes),
+    )
     if stale := sum(len(part.records) for part in parts) - len(records):
         notes.append(f"Left out: {stale} records whose method, data or protocol a later run had changed.")
     if (runs := len({record.run for record in records})) > 1:
@@ -128,9 +131,12 @@ def _data_version(record: Record) -> Versions:
     return {(record.experiment, record.case): record.data_hash}
 
 
-def _code_versions(experiments: Mapping[str, Experiment], record: Record) -> Versions:
+def _versions_of_inputs(experiments: Mapping[str, Experiment], record: Record) -> Versions:
+    kind = experiments[record.experiment].kind
     return {
-        ("method", experiments[record.experiment].kind, record.plugin): record.method_hash,
+        **{("data", kind, name): content for name, content in record.data_files.items()},
+        ("method", kind, record.plugin): record.method_hash,
+        **{("read", kind, record.plugin, name): content for name, content in record.files_read.items()},
         ("protocol", record.experiment): record.protocol_hash,
         ("test", record.experiment, record.case, record.method): f"{record.run} {record.finished}",
     }

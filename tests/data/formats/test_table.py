@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cellarena.base.errors import InputError
 from cellarena.data.formats import table as table_module
-from cellarena.data.read import read_counts
+from cellarena.data.read import open_cells, read_counts
 
 
 @given(
@@ -140,3 +140,58 @@ def test_another_code_page_is_named(tmp_path, frame):
 def test_real_tables(shared, assert_reads_as, name, options):
     expected = pd.read_csv(shared / "data/formats" / name, **options)
     assert_reads_as(shared / "data/formats" / name, expected.T if "genes_by" in name else expected)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("place", [0, 7, 30])
+@pytest.mark.parametrize(
+    "sums",
+    [
+        lambda x: {"Summe": x.sum(axis=1)},
+        lambda x: {"lib": x.sum(axis=1), "found": (x > 0).sum(axis=1), "again": x.sum(axis=1)},
+        lambda x: {"before filtering": (x.sum(axis=1) * np.linspace(1.1, 1.3, len(x))).round()},
+    ],
+)
+def test_totals_under_any_name_are_left_out_with_a_note(
+    tmp_path, frame, assert_reads_as, transposed, place, sums
+):
+    table = frame.copy()
+    for name, values in sums(frame).items():
+        table.insert(place, name, values)
+    (table.T if transposed else table).to_csv(tmp_path / "x.csv")
+    assert_reads_as(tmp_path / "x.csv", frame)
+    for source in (tmp_path / "x.csv", table):
+        assert sorted(note.split("'")[1] for note in open_cells(source).notes) == sorted(sums(frame))
+
+
+def test_a_total_of_the_genes_is_found_beside_antibodies(frame):
+    antibody = np.random.default_rng(0).integers(10, 5000, len(frame))
+    table = frame.assign(**{"CD3|pAbO": antibody, "depth": frame.sum(axis=1)})
+    assert list(open_cells(table).table().genes) == list(frame.columns)
+
+
+def test_a_gene_that_outweighs_the_others_stays(frame):
+    table = frame.assign(HBB=np.random.default_rng(0).integers(500, 5000, len(frame)))
+    assert open_cells(table).table().genes[-1] == "HBB"
+
+
+@pytest.mark.parametrize("form", ["named", "numbered rows", "numbered cells", "numbers alone", "BD"])
+def test_a_long_table_is_refused(tmp_path, frame, form):
+    long = (
+        frame.rename_axis(index="cell", columns="gene")
+        .stack()
+        .rename("count")
+        .reset_index()
+        .query("count > 0")
+    )
+    if form not in ("named", "numbered rows"):
+        long["cell"] = pd.factorize(long["cell"])[0] + 274363
+    if form == "numbers alone":
+        long["gene"] = pd.factorize(long["gene"])[0]
+    if form == "BD":
+        long.columns = ["Cell_Index", "Gene", "RSEC_Adjusted_Molecules"]
+        long = long.assign(RSEC_Reads=7 * long.iloc[:, 2], Raw_Molecules=long.iloc[:, 2] + 1)
+    long.to_csv(tmp_path / "x.tsv", sep="\t", index=form == "numbered rows")
+    for source in (tmp_path / "x.tsv", long):
+        with pytest.raises(InputError, match="it is a long table"):
+            open_cells(source)

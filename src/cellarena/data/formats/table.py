@@ -1,6 +1,5 @@
 """CSV and TSV files, with cells in rows or in columns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,7 +19,6 @@ from cellarena.numerics.canonical import from_dense
 
 _HEAD_LINES = 40
 _CHUNK_VALUES = 1 << 24
-_TOTAL = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 
 
 def read_table(path: Path, request: Request) -> Content:
@@ -51,7 +49,7 @@ def read_table(path: Path, request: Request) -> Content:
         rows[headings[index] or f"column_{index + 1}"] = column.replace("", None).to_numpy()
     columns = named_frame([headings[i] for i in numeric] if layout.has_header else None, len(numeric))
     corner = "" if names is None else headings[names]
-    return oriented(*_without_totals(matrix, rows, columns), request, corner=corner)
+    return oriented(matrix, rows, columns, request, corner=corner)
 
 
 def _column_of_names(layout: Layout, request: Request) -> int | None:
@@ -127,14 +125,3 @@ def _refuse_thousands_marks(matrix: csr_matrix, decimal: str) -> None:
             raise InputError(
                 f"{written} may be a fraction or a thousand; write counts without a thousands mark"
             )
-
-
-def _without_totals(
-    matrix: csr_matrix, rows: pd.DataFrame, columns: pd.DataFrame
-) -> tuple[csr_matrix, pd.DataFrame, pd.DataFrame]:
-    """A spreadsheet's last row or column of sums is neither a cell nor a gene."""
-    if _TOTAL.fullmatch(rows.index[-1]):
-        matrix, rows = matrix[:-1], rows[:-1]
-    if _TOTAL.fullmatch(columns.index[-1]):
-        matrix, columns = matrix[:, :-1], columns[:-1]
-    return matrix, rows, columns
