@@ -16,7 +16,7 @@ import numpy as np
 from cellarena.base.errors import MethodFailed
 from cellarena.base.hashing import digest
 from cellarena.base.process import Changes, own_settings
-from cellarena.base.sources import ENGINE, is_installed_file
+from cellarena.base.sources import ENGINE, is_installed_file, module_files
 from cellarena.execution.meter import Cost, measured
 from cellarena.numerics.jit import kernel_cache
 from cellarena.numerics.threads import blas_restored
@@ -25,12 +25,13 @@ from cellarena.plugins.header import script_text
 from cellarena.plugins.loading import describe, invoke, invoke_batch, load
 from cellarena.plugins.method import Method
 from cellarena.plugins.reads import Digests, files_named_in, files_read, watching
-from cellarena.plugins.tasks import Presented, task_of
+from cellarena.plugins.tasks import KINDS, Presented, task_of
 
 _functions: dict[Hashable, Callable[..., Any]] = {}
 _held: list[tuple[Presented, str]] = []
 _batch: list[tuple[Iterator[tuple[int, Any]], Changes]] = []
-_in_code_hashes: set[str] = set()
+_in_code_hashes = {str(module_files(["cellarena", kind.folder])[-1]) for kind in KINDS.values()}
+"""Files that need no watching. The study's three `__init__.py` hold no code."""
 _named: dict[Path, list[Path]] = {}
 settings_at_import: dict[Path, Changes] = {}
 
