@@ -13,6 +13,11 @@ _FOLDS = 5
 _HALF_WORTH_COUNTS = 130
 
 
+def worth(depth: Floats) -> Floats:
+    """Counts of one cell are not independent, so deep cells' evidence grows with the root of depth."""
+    return 1 / np.sqrt(1 + depth / _HALF_WORTH_COUNTS)
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """Cells × types. The log likelihood ratio of a type against the background is `gain` − `cost`."""
@@ -25,8 +30,7 @@ class Evidence:
 
     @property
     def worth(self) -> Floats:
-        """Counts of one cell are not independent, so deep cells' evidence grows with the root of depth."""
-        return 1 / np.sqrt(1 + self.depth / _HALF_WORTH_COUNTS)
+        return worth(self.depth)
 
     def log_ratio(self, strength: float = 1) -> Floats:
         """With the types' contrasts multiplied by `strength`."""

@@ -1,23 +1,28 @@
 """Rounds of labelling the query and learning from its labels."""
 
+from copy import copy
+
 import numpy as np
 from scipy.special import softmax
 
 from cellarena.annotation.transfer import Transfer
-from cellarena.base.arrays import Floats
+from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.numerics.products import transposed_times
 
 from .classifier import Clues, Discriminant
+from .composition import View, likely_compositions
+from .doubt import doubt
 from .evidence import Folds
 from .markers import ActivityModel, Markers
 from .peaks import PeakModel
 
-_MOST_TRAINING_CELLS = 20_000
+_MOST_TRAINING_CELLS, _MOST_CELLS_FOR_SHARES = 20_000, 2000
+_USUAL_SLOPE = 0.3
 _SHARE_STEPS, _PRIOR_CELLS = 2, 200
 # The share of each training label that stays with the first guess, so that the query's own clusters
 # cannot draw the types away from what the reference means by them.
 _TETHER = 0.3
-_DOUBT = 0.3
+_MOST_DOUBT = 0.999
 
 
 def label_query(
@@ -26,23 +31,45 @@ def label_query(
     if rounds < 1:
         raise ValueError(f"rounds is {rounds}; it must be at least 1")
     rows = np.random.default_rng(seed).permutation(given.query_cells)[:_MOST_TRAINING_CELLS]
-    chromatin = given.activity if given.peaks is None else given.peaks
-    genes = None if given.activity is None else ActivityModel(Folds(given.activity, rows), markers)
+    bridge = None
+    if given.bridge and bridge_types is not None:
+        bridge = transposed_times(given.bridge.peaks, bridge_types)
     peaks = PeakModel(
-        Folds(chromatin, rows),
+        Folds(_chromatin(given), rows),
         None if given.peaks is None else given.peak_names,
         markers.kinship,
-        transposed_times(given.bridge.peaks, bridge_types)
-        if given.bridge and bridge_types is not None
-        else None,
+        bridge,
     )
+    activity = None if given.activity is None else Folds(given.activity, rows)
+    sample, views = rows[:_MOST_CELLS_FOR_SHARES], []
+    if given.activity is not None:
+        views.append(View(given.activity[sample], markers.enrichment, markers.level, _USUAL_SLOPE))
+    if bridge is not None:
+        views.append(View(_chromatin(given)[sample], peaks.bridge_enrichment(), bridge.sum(axis=1), 1))
+    everyone = np.zeros((given.query_cells, len(given.types)))
+    for weight, found in likely_compositions(views, markers.shares):
+        slope = None if np.allclose(found.shares, markers.shares) else found.slopes[0]
+        genes = ActivityModel(activity, markers, found.shares, slope) if activity else None
+        types, shares = _refined(given, rows, copy(peaks), genes, found.shares, rounds)
+        everyone += weight * _doubted(given, markers, genes, types, shares)
+    return everyone
+
+
+def _chromatin(given: Transfer) -> Counts:
+    return given.activity if given.peaks is None else given.peaks
+
+
+def _refined(
+    given: Transfer, rows: Ints, peaks: PeakModel, genes: ActivityModel | None, prior: Floats, rounds: int
+) -> tuple[Floats, Floats]:
+    """Every cell's probabilities and the types' shares, learnt from the cells in `rows` with `prior` shares."""
 
     def clues() -> Clues:
         return Clues(
             peaks.cells.evidence(peaks.contrasts), genes.cells.evidence(genes.contrasts) if genes else None
         )
 
-    shares = markers.shares
+    shares = prior
     first = genes.cells.evidence(genes.contrasts).log_ratio() if genes else np.zeros((len(rows), len(shares)))
     if given.bridge:
         peaks.fit_to_bridge(_posterior(first, shares))
@@ -60,28 +87,31 @@ def label_query(
         discriminant = Discriminant(found, tethered(found.log_ratio(shares)))
         latest = discriminant.log_ratio(found)
         for _ in range(_SHARE_STEPS):
-            sizes = _posterior(latest, shares).sum(axis=0) + _PRIOR_CELLS * markers.shares
+            sizes = _posterior(latest, shares).sum(axis=0) + _PRIOR_CELLS * prior
             shares = sizes / sizes.sum()
 
     everyone: Floats = np.empty((given.query_cells, len(shares)))
     if len(rows) < given.query_cells:
         others = Clues(
-            peaks.contrasts[0].evidence(chromatin),
+            peaks.contrasts[0].evidence(_chromatin(given)),
             genes.contrasts[0].evidence(given.activity) if genes else None,
         )
-        everyone = _probabilities(discriminant, others, shares)
-    everyone[rows] = _probabilities(discriminant, found, shares)
-    return everyone
+        everyone = _posterior(discriminant.log_ratio(others), shares)
+    everyone[rows] = _posterior(latest, shares)
+    return everyone, shares
+
+
+def _doubted(
+    given: Transfer, markers: Markers, genes: ActivityModel | None, types: Floats, shares: Floats
+) -> Floats:
+    """Part of each cell's probability is spread over all types, which leaves their order as it is."""
+    # Chromatin cannot be surer of a type than the reference's own expression is.
+    even, top = 1 / len(shares), types.max(axis=1)
+    kept = np.clip((markers.purity[types.argmax(axis=1)] - even) / (top - even + 1e-9), 0.1, 1)
+    if genes:
+        kept *= 1 - _MOST_DOUBT * doubt(given.activity, genes, types, shares)
+    return kept[:, None] * types + (1 - kept[:, None]) * even
 
 
 def _posterior(log_ratio: Floats, shares: Floats) -> Floats:
     return softmax(log_ratio + np.log(shares), axis=1)
-
-
-def _probabilities(discriminant: Discriminant, clues: Clues, shares: Floats) -> Floats:
-    """Confidence falls where the marker genes disagree, as they do for types that the reference lacks."""
-    types = _posterior(discriminant.log_ratio(clues), shares)
-    if clues.markers is None:
-        return types
-    doubt = _DOUBT * (1 - (types * _posterior(clues.markers.log_ratio(), shares)).sum(axis=1, keepdims=True))
-    return (1 - doubt) * types + doubt / len(shares)

@@ -30,6 +30,10 @@ class PeakModel:
         self._ratios: Floats = np.ones((cells.parts[0].shape[1], len(kinship)), np.float32)
         self.contrasts: list[Contrast] = []
 
+    def bridge_enrichment(self) -> Floats:
+        """Peaks × types: the log of a type's accessibility in the bridge over the whole bridge's."""
+        return np.log(self._shrunk([]))
+
     def fit_to_bridge(self, types: Floats) -> None:
         """The query's `types` give only its background."""
         background = self.cells.totals() + _FLOOR

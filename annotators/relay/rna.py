@@ -13,29 +13,34 @@ from cellarena.numerics.normalise import log_normalise
 from cellarena.numerics.pca import pca
 
 from .gaussians import log_densities, scatter, type_means
+from .markers import Markers
 
 _GENES, _COMPONENTS, _CELLS_PER_COMPONENT = 2000, 30, 10
 _NEIGHBOURS, _CLEANING_STEPS, _STRAY = 20, 4, 0.02
 _ADAPTING_STEPS, _PRIOR_CELLS = 6, 20
 
 
-def type_rna_cells(given: Transfer, *, seed: int) -> tuple[Floats, Floats | None]:
-    """Cells × types probabilities for the reference, whose labels may be wrong, and for the bridge."""
+def type_rna_cells(given: Transfer, *, seed: int) -> tuple[Markers, Floats | None]:
+    """The types in the reference, whose labels may be wrong, and the bridge's cells × types probabilities."""
     depth = max(float(np.median(library_sizes(given.reference))), 1)
     values = log_normalise(given.reference, depth)
     genes = discriminating_genes(values, given.memberships, _GENES)
     components = min(max(_COMPONENTS, 2 * len(given.types)), len(given.labels) // _CELLS_PER_COMPONENT)
     space = pca(take_genes(values, genes), max(components, 2), seed=seed, scale=True, cap=10, passes=4)
     points = space.scores.astype(np.float64)
-    cleaned = _cleaned(points, given)
+    cleaned, purity = _cleaned(points, given)
+    markers = Markers.of(given.reference, cleaned, purity)
     if given.bridge is None:
-        return cleaned, None
+        return markers, None
     projected = space.project(take_genes(log_normalise(given.bridge.rna, depth), genes))
-    return cleaned, _adapted(projected.astype(np.float64), points, cleaned)
+    return markers, _adapted(projected.astype(np.float64), points, cleaned)
 
 
-def _cleaned(points: Floats, given: Transfer) -> Floats:
-    """Each label weighed against its neighbours', given that some were redrawn from the other types."""
+def _cleaned(points: Floats, given: Transfer) -> tuple[Floats, Floats]:
+    """Each label weighed against its neighbours', given that some were redrawn from the other types.
+
+    Also each type's purity.
+    """
     labelled, shares = given.memberships, given.shares
     neighbours = nearest(points, min(_NEIGHBOURS, max(len(points) // 20, 1))).indices
     graph = neighbour_graph(neighbours, len(points)) / neighbours.shape[1]
@@ -47,7 +52,9 @@ def _cleaned(points: Floats, given: Transfer) -> Floats:
     types = labelled
     for _ in range(_CLEANING_STEPS):
         types = given.as_probabilities(likelihood * (graph @ types + _STRAY * shares))
-    return types
+    voted = (graph @ types).argmax(axis=1)
+    upheld = np.bincount(voted, types[np.arange(len(voted)), voted], len(shares))
+    return types, (upheld + 4) / (np.bincount(voted, minlength=len(shares)) + 4.5)
 
 
 def _adapted(points: Floats, reference: Floats, reference_types: Floats) -> Floats:

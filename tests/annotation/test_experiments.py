@@ -97,5 +97,6 @@ def test_the_stress_tests_run_and_bite(bench):
 
     assert accuracy(mislabelled=0.1) > accuracy(mislabelled=0.9) + 0.4
     assert accuracy(thinned="atac", depth=0.9) > accuracy(thinned="atac", depth=0.1) + 0.05
+    assert accuracy(shift="skewed") > accuracy(shift="other tissue") + 0.2
     assert accuracy(removed=2) > accuracy(removed=6) + 0.1
     assert (accuracy(cells=200) > 0.5, accuracy(cells=600)) == (True, None)

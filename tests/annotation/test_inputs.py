@@ -15,7 +15,9 @@ from cellarena.base.errors import InputError, MethodFailed
 from cellarena.base.hashing import digest
 from cellarena.data.cells import CountTable
 from cellarena.data.folder import find_datasets
+from cellarena.data.peaks import on_merged_peaks
 from cellarena.data.simulate.multiome import simulate_multiome
+from cellarena.numerics.matrix import as_counts
 from cellarena.plugins.declare import MARK
 from cellarena.plugins.inputs import declared_part
 from cellarena.plugins.method import Method
@@ -153,3 +155,18 @@ def test_rows_are_shuffled_together_and_the_answer_is_put_back(paired):
 def test_nonsense_is_refused(paired, answer, reason):
     with pytest.raises(MethodFailed, match=reason):
         present(unpair(paired)[0]).accept(answer)
+
+
+@pytest.mark.parametrize(
+    ("names", "columns"),
+    [
+        (["chr1:0-500", "chr1:500-1000", "chr1:1001-1500", "chr2:0-500", "other"], [0, 1, 2, 3, 4]),
+        (["chr1:0-500", "chr2:7-507", "1-7-507", "other", "chr1:400-900", "chr2:0-500"], [0, 1, 0, 2, 0, 1]),
+        ([f"chr1:{start}-{start + 8000}" for start in range(0, 24000, 4000)], [0, 0, 0, 1, 1, 2]),
+    ],
+    ids=["tiles that touch", "overlaps", "sliding windows"],
+)
+def test_only_overlapping_peaks_are_summed(names, columns):
+    counts = np.random.default_rng(0).poisson(2, (4, len(names)))
+    (merged,) = on_merged_peaks([CountTable(as_counts(counts), np.array(names), {})])
+    np.testing.assert_array_equal(merged.counts.toarray(), counts @ np.eye(max(columns) + 1)[columns])

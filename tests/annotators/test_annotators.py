@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from cellarena import NotApplicable
 from cellarena.annotation.metrics import scores
-from cellarena.annotation.perturb import mislabelled, resized, thinned
+from cellarena.annotation.perturb import mislabelled, resized, thinned, with_query, without_types
 from cellarena.annotation.problem import offering
 from cellarena.annotation.task import present
 from cellarena.annotation.transfer import Bridge
@@ -36,12 +36,6 @@ def with_input(problem, **parts):
     return replace(problem, given=replace(problem.given, **parts))
 
 
-def some_cells(problem, rows):
-    given = problem.given
-    fewer = with_input(problem, query_cells=len(rows), activity=given.activity[rows], peaks=given.peaks[rows])
-    return replace(fewer, truth=problem.truth[rows])
-
-
 @pytest.mark.parametrize("name", [*PUBLISHED, "linear", "relay"])
 def test_an_easy_simulation_is_recovered(name, easy_problem):
     found = measure(name, easy_problem)
@@ -54,7 +48,7 @@ def test_few_cells_empty_cells_twins_and_a_type_of_one_get_probabilities(name, e
     def emptied(matrix):
         return as_counts(diags((np.arange(matrix.shape[0]) % 4 > 0).astype(float)) @ matrix)
 
-    small = some_cells(resized(easy_problem, "reference", 14, seed=1), np.array([0, 1, 2, 2, 2, 3, 4])).given
+    small = with_query(resized(easy_problem, "reference", 14, seed=1), np.array([0, 1, 2, 2, 2, 3, 4])).given
     small = replace(
         small, labels=np.append(small.labels[:-1], len(small.types)), types=np.append(small.types, "zeta")
     )
@@ -149,7 +143,7 @@ def test_relay_labels_cells_beyond_its_training_sample(easy_problem, monkeypatch
 @pytest.mark.parametrize("bridge", [False, True])
 def test_relay_does_not_force_the_references_composition_on_the_query(easy_problem, bridge):
     rarer = np.argsort(easy_problem.given.shares)[:3]
-    shifted = some_cells(easy_problem, np.flatnonzero(np.isin(easy_problem.true_columns, rarer)))
+    shifted = with_query(easy_problem, np.flatnonzero(np.isin(easy_problem.true_columns, rarer)))
     assert measure("relay", offering(shifted, bridge=bridge))["accuracy"] > 0.9
 
 
@@ -177,3 +171,48 @@ def test_relay_leads_the_linear_baseline_under_stress(cortex):
     for stressed in (mislabelled(cortex, 0.5, seed=0), thinned(cortex, "all", 0.3, seed=0)):
         problem = offering(stressed, bridge=False)
         assert measure("relay", problem)["accuracy"] > measure("linear", problem)["accuracy"] + 0.05
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+def test_relay_names_each_sorted_type_of_a_simulation(easy_problem, bridge):
+    problem = offering(easy_problem, bridge=bridge)
+    for code in range(6):
+        alone = with_query(problem, np.flatnonzero(problem.true_columns == code))
+        assert measure("relay", alone)["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+def test_relay_labels_sorted_cortex_cells_as_well_as_mixed_ones(cortex, bridge):
+    problem = offering(cortex, bridge=bridge)
+    right = annotate("relay", problem.given).labels == problem.true_columns
+    for types in (["L6"], ["Astro"], ["Pvalb", "Oligo"]):
+        rows = np.flatnonzero(np.isin(problem.atac.types[problem.truth], types))
+        assert measure("relay", with_query(problem, rows))["accuracy"] > right[rows].mean() - 0.1
+
+
+@pytest.mark.parametrize("bridge", [False, True])
+def test_relays_scores_are_calibrated_and_find_unseen_types_in_the_cortex(cortex, bridge):
+    problem = offering(cortex, bridge=bridge)
+    assert measure("relay", problem)["calibration_error"] < 0.05
+    incomplete = [without_types(problem, count, seed=count) for count in (2, 4, 6)]
+    assert np.mean([measure("relay", case)["unseen_auroc"] for case in incomplete]) > 0.7
+
+
+def test_relay_is_unsure_where_there_is_nothing_to_find(easy_problem):
+    rng = np.random.default_rng(0)
+    noise = as_counts(rng.poisson(rng.lognormal(-1, 1, 1500), (500, 1500)))
+    given = replace(easy_problem.given, activity=noise, peaks=None, bridge=None)
+    assert np.median(annotate("relay", given).probabilities.max(axis=1)) < 0.5
+
+
+def test_relay_estimates_the_shares_of_two_rare_types(easy_problem):
+    from cellarena.annotators.relay.composition import View, likely_compositions
+    from cellarena.annotators.relay.markers import Markers
+
+    given = easy_problem.given
+    markers = Markers.of(given.reference, given.memberships, np.ones(6))
+    rows = np.flatnonzero(np.isin(easy_problem.true_columns, np.argsort(given.shares)[:2]))
+    view = View(given.activity[rows], markers.enrichment, markers.level, 0.3)
+    ((_, found),) = likely_compositions([view], markers.shares)
+    true = np.bincount(easy_problem.true_columns[rows], minlength=6) / len(rows)
+    np.testing.assert_allclose(found.shares, true, atol=0.06)

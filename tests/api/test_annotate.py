@@ -124,3 +124,93 @@ def test_the_command_keeps_labels_as_text(given, workspace):
     page = (workspace.folder / "page.html").read_text()
     assert "<script>x" not in page
     assert page.count("&lt;script&gt;x") > 1
+
+
+def accuracy(found, query, column="kind"):
+    return np.mean(found["predicted_label"].astype(str) == query.obs[column].astype(str))
+
+
+def test_words_for_a_missing_label_are_no_types(given):
+    reference = given["reference"]
+    words = ["NA", "nan", "N/A", " None ", "<NA>", "null", "#N/A", "Unassigned"]
+    reference.obs["kind"] = [*words * 3, *reference.obs["kind"][24:]]
+    found = annotate(reference, "kind", given["activity"])
+    assert found.equals(annotate(reference[24:].copy(), "kind", given["activity"]))
+    assert found.attrs["notes"][0].startswith("Left out 24 reference cells")
+    assert "N/A, NA, None" in found.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("name", ["{}", "V{}", "Feature{}"])
+def test_numbered_genes_are_matched_only_where_that_is_certain(given, name):
+    reference, activity = given["reference"], given["activity"]
+    expected, symbols = annotate(reference, "kind", activity), reference.var_names
+    reference.var_names = activity.var_names = [name.format(n) for n in range(400)]
+    found = annotate(reference, "kind", activity)
+    assert found.equals(expected)
+    assert found.attrs["notes"] == ["The genes have no names, so they were matched by position."]
+    with pytest.raises(InputError, match=r"numbers and no names.*400, activity has 380"):
+        annotate(reference, "kind", activity[:, :380].copy())
+    reference.var["gene_name"] = activity.var["gene_name"] = symbols
+    backwards = activity[:, ::-1].copy()
+    backwards.var_names = reference.var_names
+    assert annotate(reference, "kind", backwards).equals(expected)
+
+
+def test_entrez_ids_are_names(given):
+    reference, activity = given["reference"], given["activity"]
+    reference.var_names = activity.var_names = [str(1 + n**3) for n in range(400)]
+    assert accuracy(annotate(reference, "kind", activity[:, 20:].copy()), activity) > 0.7
+
+
+def moved(peaks, bases):
+    peaks = peaks.copy()
+    ends = peaks.var_names.str.extract(r"(\d+)-(\d+)").astype(int) + bases
+    peaks.var_names = [f"chr1:{start}-{end}" for start, end in ends.to_numpy()]
+    return peaks
+
+
+@pytest.mark.parametrize("moves", [(0, 7), (0, 40, 80)])
+@pytest.mark.parametrize("bridge", [False, True])
+def test_samples_with_peaks_of_their_own_get_the_labels_of_shared_peaks(given, moves, bridge):
+    inputs = {name: part for name, part in given.items() if bridge or "bridge" not in name}
+    expected = annotate(label_key="kind", **inputs)
+    samples = [moved(given["peaks"][n :: len(moves)], bases) for n, bases in enumerate(moves)]
+    found = annotate(label_key="kind", **inputs | {"peaks": anndata.concat(samples, join="outer")})
+    assert np.mean(found["predicted_label"] == expected["predicted_label"]) > 0.99
+    assert "as 1,200: overlapping peaks count as one" in found.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("method", ["relay", "linear"])
+def test_a_reference_that_does_not_fit_is_refused_unless_forced(given, method):
+    reference, activity = given["reference"], given["activity"]
+    reference.var_names = reference.var_names[::-1]
+    with pytest.raises(InputError, match=r"does not fit the query.*--no-check-fit.*check_fit=False"):
+        annotate(reference, "kind", activity, method)
+    assert "predicted_label" not in activity.obs
+    assert annotate(reference, "kind", activity, method, check_fit=False)["predicted_label"].notna().all()
+
+
+@pytest.fixture(scope="module")
+def tissue(shared):
+    return lambda name: anndata.read_h5ad(shared / f"data/celltypes/{name}.h5ad")
+
+
+def test_another_tissue_is_refused_and_another_study_of_the_same_is_not(tissue):
+    blood, pancreas = tissue("pbmc3k"), tissue("baron_mouse")
+    with pytest.raises(InputError, match="only types that the reference barely has"):
+        annotate(pancreas, "cell_type", blood)
+    with pytest.raises(InputError, match="does not fit the query"):
+        annotate(blood, "cell_type", pancreas)
+    found = annotate(tissue("zheng_sorted"), "cell_type_coarse", blood)[blood.obs["cell_type"] == "B"]
+    assert found["predicted_label"].str.contains("B").mean() > 0.95
+    assert found["prediction_score"].median() > 0.9
+
+
+@pytest.mark.parametrize("lacking", [["B"], ["CD14+ Mono", "FCGR3A+ Mono"]])
+def test_a_common_type_that_the_reference_lacks_gets_low_scores(tissue, lacking):
+    blood = tissue("pbmc3k")
+    reference, query = blood[::2], blood[1::2].copy()
+    found = annotate(reference[~reference.obs["cell_type"].isin(lacking)].copy(), "cell_type", query)
+    unseen = query.obs["cell_type"].isin(lacking)
+    assert found["prediction_score"][unseen].median() < 0.3
+    assert found["prediction_score"][~unseen].median() > 0.7

@@ -1,5 +1,6 @@
-"""Build an annotator's input from count tables, matching genes and peaks by name."""
+"""Build an annotator's input from count tables, matching genes by name and peaks by overlap."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -11,9 +12,12 @@ from cellarena.annotation.transfer import Bridge, Transfer
 from cellarena.base.arrays import Counts
 from cellarena.base.errors import InputError
 from cellarena.data.cells import CountTable
-from cellarena.data.peaks import standard_peak_names
+from cellarena.data.peaks import on_merged_peaks, standard_peak_names
 
 _FEWEST_SHARED, _SMALLEST_SHARE = 50, 0.05
+# What anndata, pandas, R and Seurat call the columns of a matrix that has no names.
+_NUMBERED = re.compile(r"(?:V|X|var|col|column|feature|unnamed:)?[ _.-]?(\d+)", re.IGNORECASE)
+_LARGE_ENTREZ_ID = 100_000
 
 
 def assemble(
@@ -38,7 +42,10 @@ def assemble(
         raise InputError("the query needs gene activity or peaks")
     by_gene = {"reference": reference, "activity": activity, "bridge RNA": bridge_rna}
     genes, rna = _on_shared("genes", _under_common_names(by_gene), _standard_gene_names)
-    peak_names, atac = _on_shared("peaks", {"query": peaks, "bridge": bridge_peaks}, standard_peak_names)
+    by_peak = {name: table for name, table in (("query", peaks), ("bridge", bridge_peaks)) if table}
+    if by_peak:
+        by_peak = dict(zip(by_peak, on_merged_peaks(list(by_peak.values())), strict=True))
+    peak_names, atac = _on_shared("peaks", by_peak, standard_peak_names)
     types, codes = np.unique(np.asarray(labels, str), return_inverse=True)
     return Transfer(
         reference=rna["reference"],
@@ -57,8 +64,7 @@ def _under_common_names(offered: Mapping[str, CountTable | None]) -> dict[str, C
     """One file may go by Ensembl's IDs and another by symbols, with the other kind in a column."""
     tables = {name: table for name, table in offered.items() if table is not None}
     options = [
-        [(names, set(_standard_gene_names(names))) for names in (t.genes, *t.aliases)]
-        for t in tables.values()
+        [(names, set(_standard_gene_names(names))) for names in _real_names(t)] for t in tables.values()
     ]
 
     def shared(choice: Sequence[tuple[np.ndarray, set[str]]]) -> int:
@@ -71,6 +77,18 @@ def _under_common_names(offered: Mapping[str, CountTable | None]) -> dict[str, C
         name: replace(table, genes=names)
         for (name, table), (names, _) in zip(tables.items(), chosen, strict=True)
     }
+
+
+def only_numbered(names: np.ndarray) -> bool:
+    """Whether the names are column numbers, perhaps with gaps from a filter. Entrez IDs are larger."""
+    if not all(_NUMBERED.fullmatch(name) for name in names):
+        return False
+    numbers = np.array([float(_NUMBERED.sub(r"\1", name)) for name in names])
+    return bool(numbers.max() < max(_LARGE_ENTREZ_ID, len(names) + 1) and (np.diff(numbers) > 0).all())
+
+
+def _real_names(table: CountTable) -> list[np.ndarray]:
+    return [names for names in (table.genes, *table.aliases) if not only_numbered(names)] or [table.genes]
 
 
 def _standard_gene_names(names: np.ndarray) -> np.ndarray:
@@ -95,6 +113,12 @@ def _on_shared(
     first = next((table.genes for table in tables.values()), np.array([], str))
     if all(np.array_equal(table.genes, first) for table in tables.values()):
         return first, {name: table.counts for name, table in tables.items()}
+    if numbered := [name for name, table in tables.items() if only_numbered(table.genes)]:
+        widths = ", ".join(f"{name} has {len(table.genes):,}" for name, table in tables.items())
+        raise InputError(
+            f"the {what} of the {numbered[0]} have numbers and no names, so they cannot be matched ({widths}); "
+            "name them, as in var_names"
+        )
     spelt = {name: spelling(table.genes) for name, table in tables.items()}
     places = pd.concat(
         {

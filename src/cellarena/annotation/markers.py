@@ -13,3 +13,9 @@ def discriminating_genes(values: Counts, memberships: Floats, n: int) -> Ints:
     sizes = memberships.sum(axis=0)
     between = np.square(transposed_times(values, memberships) / sizes - mean[:, None]) @ sizes
     return top_genes(np.divide(between, variance, out=np.zeros(len(mean)), where=variance > 0), n)
+
+
+def enrichment(counts: Floats) -> Floats:
+    """From genes × types counts, the log of a type's expression over that of all types together."""
+    expected = counts.sum(axis=1, keepdims=True) * counts.sum(axis=0) / max(counts.sum(), 1)
+    return np.log((counts + 1) / (expected + 1))

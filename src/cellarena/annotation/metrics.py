@@ -5,6 +5,7 @@ from scipy.special import entr
 
 from cellarena.annotation.problem import Problem, Similarity
 from cellarena.base.arrays import Floats, Ints
+from cellarena.numerics.confusion import calibration_error
 from cellarena.plugins.outputs import Annotation
 
 _CLOSE_TYPE = 0.5
@@ -21,6 +22,7 @@ def scores(found: Annotation, problem: Problem) -> dict[str, float]:
         "accuracy": float(np.mean(found.labels == truth)),
         "weighted_accuracy": float(credit.mean()),
         "macro_f1": macro_f1(found.labels, truth),
+        "calibration_error": calibration_error(label_scores(found), found.labels == truth),
     }
     if unseen.any():
         metrics["unseen_weighted_accuracy"] = float(credit[unseen].mean())
@@ -30,6 +32,11 @@ def scores(found: Annotation, problem: Problem) -> dict[str, float]:
 
         metrics["unseen_auroc"] = float(roc_auc_score(unseen, -found.probabilities.max(axis=1)))
     return metrics
+
+
+def label_scores(found: Annotation) -> Floats:
+    """Each cell's probability for its label: `annotate`'s prediction score."""
+    return found.probabilities[np.arange(len(found.labels)), found.labels]
 
 
 def macro_f1(predicted: Ints, truth: Ints) -> float:

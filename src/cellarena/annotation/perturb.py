@@ -1,4 +1,4 @@
-"""The paper's four stress tests (Wang et al. 2022, section 4.3). None changes the query's truth."""
+"""The paper's four stress tests (Wang et al. 2022, section 4.3), and queries that are unlike the reference."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -16,6 +16,7 @@ from cellarena.numerics.thinning import split_molecules
 THINNED_PARTS = {"all": ("rna", "atac", "bridge"), "rna": ("rna",), "atac": ("atac",), "bridge": ("bridge",)}
 # The paper removes types of 200 to 1,000 cells from a reference of 26,450.
 _REMOVABLE_SHARES = (200 / 26450, 1000 / 26450)
+_FEWEST_SORTED_CELLS, _GENES_OF_A_LEVEL = 25, 50
 
 
 def resized(problem: Problem, part: str, cells: int, *, seed: int) -> Problem:
@@ -73,6 +74,47 @@ def without_types(problem: Problem, count: int, *, seed: int) -> Problem:
     removed = in_query[np.lexsort((np.random.default_rng(seed).random(len(shares)), misfit))[:count]]
     rows = np.flatnonzero(~np.isin(given.labels, removed))
     return _with_reference(problem, rows, given.labels[rows])
+
+
+def sorted_cells(problem: Problem, count: int, *, seed: int) -> Ints:
+    """All query cells of `count` random types, rare and common alike, as a cell sorter would give them."""
+    sizes = np.bincount(problem.true_columns[problem.true_columns >= 0])
+    large = np.flatnonzero(sizes >= _FEWEST_SORTED_CELLS)
+    if len(large) <= count:
+        raise NotApplicable(
+            f"this data set has {len(large)} types with enough cells, too few to sort out {count}"
+        )
+    chosen = np.random.default_rng(seed).choice(large, count, replace=False)
+    return np.flatnonzero(np.isin(problem.true_columns, chosen))
+
+
+def skewed_cells(problem: Problem, *, seed: int) -> Ints:
+    """The commonest type keeps a tenth of its query cells, and each other a tenth, a third or all."""
+    rng, sizes = np.random.default_rng(seed), np.bincount(problem.truth)
+    kept = rng.choice([0.1, 1 / 3, 1], len(sizes))
+    kept[sizes.argmax()] = 0.1
+    return np.flatnonzero(rng.random(len(problem.truth)) < kept[problem.truth])
+
+
+def with_query(problem: Problem, rows: Ints) -> Problem:
+    given = problem.given
+    parts = {name: part[rows] for name in ("activity", "peaks") if (part := getattr(given, name)) is not None}
+    return replace(_changed(problem, query_cells=len(rows), **parts), truth=problem.truth[rows])
+
+
+def other_tissue(problem: Problem, *, seed: int) -> Problem:
+    """A stand-in for another tissue's reference: its genes swap names with others of about their level.
+
+    So the levels of the genes agree with the query, as between any two tissues, and the types' markers do not.
+    """
+    reference = problem.given.reference
+    by_level = np.argsort(np.asarray(reference.sum(axis=0)).ravel(), kind="stable")
+    places = np.arange(len(by_level))
+    swapped = np.empty_like(by_level)
+    swapped[by_level] = by_level[
+        np.lexsort((np.random.default_rng(seed).random(len(places)), places // _GENES_OF_A_LEVEL))
+    ]
+    return _changed(problem, reference=reference[:, swapped].sorted_indices())
 
 
 def _with_reference(problem: Problem, rows: Ints, labels: Ints) -> Problem:

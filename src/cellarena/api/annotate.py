@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellarena.annotation.assemble import assemble
+from cellarena.annotation.assemble import assemble, only_numbered
+from cellarena.annotation.fit import misfit
+from cellarena.annotation.metrics import label_scores
 from cellarena.annotation.transfer import Transfer
 from cellarena.api.outcome import Outcome
 from cellarena.api.progress import progress
@@ -20,6 +22,7 @@ from cellarena.base.text import counted
 from cellarena.data.cells import Cells, CountTable
 from cellarena.data.content import Features
 from cellarena.data.gene_activity import gene_activity
+from cellarena.data.labels import is_labelled
 from cellarena.data.multiome import paired, take_cells
 from cellarena.data.read import open_cells
 from cellarena.execution.direct import call
@@ -75,7 +78,7 @@ def annotate(
 
     Returns `predicted_label` and `prediction_score` for each cell of `activity`, or else of `peaks`. If that is
     an AnnData, it also gets them in `obs`, and the settings in `uns["cellarena_annotate"]`. The options are those
-    of `cellarena annotate`.
+    of `cellarena annotate`. A reference that does not fit the query is refused, unless `check_fit` is false.
     """
     settings = Settings(method, layer, seed, threads, params, plugins, cells_in)
     sources = Sources(reference, activity, peaks, bridge_rna, bridge_peaks, gene_models)
@@ -86,14 +89,20 @@ def transfer_labels(sources: Sources, label_key: str, settings: Settings, check_
     method = settings.chosen("annotator")
     try:
         with progress("Reading"):
-            query, given, notes = _gathered(sources, label_key, settings)
-            given, rows = _without_empty_cells(declared_part(given, method))
+            query, whole, notes = _gathered(sources, label_key, settings)
+            given, rows = _without_empty_cells(declared_part(whole, method))
+            if check_fit and (reason := misfit(whole)):
+                raise InputError(
+                    f"the reference does not fit the query: {reason}. Use a reference of the same tissue; to "
+                    "label the cells anyway, pass --no-check-fit (in Python, check_fit=False)"
+                )
+            del whole
         with progress(method.name):
             found = call(method, given, seed=int(settings.seed), threads=settings.cores)
     except NotApplicable as refusal:
         raise InputError(f"{method.name} {refusal}") from None
     codes, scores = np.full(len(query.obs), -1), np.full(len(query.obs), np.nan)
-    codes[rows], scores[rows] = found.labels, found.probabilities[np.arange(len(rows)), found.labels]
+    codes[rows], scores[rows] = found.labels, label_scores(found)
     labels = pd.Categorical.from_codes(codes, pd.Index(given.types, dtype=object))
     columns = pd.DataFrame({"predicted_label": labels, "prediction_score": scores}, query.obs.index)
     by_type = columns.groupby("predicted_label", observed=False)["prediction_score"]
@@ -140,20 +149,24 @@ def _gathered(sources: Sources, label_key: str, settings: Settings) -> tuple[Cel
     bridge = (rna, paired(atac, rna, ("--bridge-peaks", "--bridge-rna"))) if rna and atac else None
     given = assemble(reference, labels, activity=activity, peaks=peaks, bridge=bridge)
     notes += [f"The {role}: {note}" for role, cells in opened.items() for note in cells.notes]
-    for what, matched, table in (
-        ("reference's genes", given.genes, reference),
-        ("peaks", given.peak_names, peaks),
-    ):
-        if table and matched is not None and len(matched) < len(table.genes):
-            notes.append(f"Matched {len(matched):,} of the {len(table.genes):,} {what} by name.")
+    if only_numbered(given.genes):
+        notes.append("The genes have no names, so they were matched by position.")
+    elif len(given.genes) < len(reference.genes):
+        notes.append(
+            f"Matched {len(given.genes):,} of the {len(reference.genes):,} reference's genes by name."
+        )
+    if peaks and given.peak_names is not None and len(given.peak_names) < len(peaks.genes):
+        notes.append(
+            f"Used the {len(peaks.genes):,} peaks as {len(given.peak_names):,}: overlapping peaks count as one"
+            + (", and the bridge must have them too." if bridge else ".")
+        )
     return opened.get("activity") or opened["peaks"], given, notes
 
 
 def _labelled(reference: CountTable, labels: pd.Series) -> tuple[CountTable, np.ndarray, list[str]]:
     names = np.char.strip(np.array([str(label) for label in labels]))
-    usable = np.flatnonzero(
-        labels.notna().to_numpy() & (names != "") & (genes_detected(reference.counts) > 0)
-    )
+    present = labels.notna().to_numpy()
+    usable = np.flatnonzero(present & is_labelled(names) & (genes_detected(reference.counts) > 0))
     types = len(np.unique(names[usable]))
     if not 0 < types <= min(_MOST_TYPES, max(len(usable) / 2, 1)):
         raise InputError(
@@ -162,6 +175,8 @@ def _labelled(reference: CountTable, labels: pd.Series) -> tuple[CountTable, np.
         )
     if dropped := len(names) - len(usable):
         note = f"Left out {counted(dropped, 'reference cell')} without a label or without counts."
+        if words := sorted(set(names[present & ~is_labelled(names)]) - {""}):
+            note += f" These count as no label: {', '.join(words)}."
         return take_cells(reference, usable), names[usable], [note]
     return reference, names, []
 

@@ -7,8 +7,11 @@ import numpy as np
 from cellarena.base.arrays import Bools
 from cellarena.base.errors import InputError
 
-# SNARE-seq's authors wrote "Mis" for their miscellaneous cells.
-_NO_TYPE = ("", "nan", "none", "<na>", "unassigned", "unknown", "mis")
+# How R, pandas, databases and spreadsheets write a missing value, and how people do.
+_NO_LABEL = (
+    *("", "na", "nan", "<na>", "n/a", "#n/a", "n.a.", "na_character_", "none", "null", "missing", "-", "?"),
+    *("unassigned", "unknown", "unlabelled", "unlabeled", "unannotated"),
+)
 
 
 def words_in(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
@@ -25,5 +28,10 @@ def required_words(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray:
     return words
 
 
+def is_labelled(labels: np.ndarray) -> Bools:
+    return ~np.isin(np.char.lower(labels), _NO_LABEL)
+
+
 def names_a_type(labels: np.ndarray) -> Bools:
-    return ~np.isin(np.char.lower(labels), _NO_TYPE)
+    """In a benchmark's truth. SNARE-seq's authors wrote "Mis" for their miscellaneous cells."""
+    return is_labelled(labels) & (np.char.lower(labels) != "mis")
