@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -92,3 +93,21 @@ def test_merged_folders_keep_their_own_data_and_take_the_newest_definition(folde
     found = read_folder(folder, shard)
     assert (found.records, found.experiments["doublet_real"].title[:5]) == ([other, RECORD], "newer")
     assert "broken" in found.notes[0]
+
+
+@pytest.mark.parametrize("field", ["data_files", "files_read"])
+def test_a_replaced_file_takes_its_extra_seeds_with_it(folder, field):
+    other_set = replace(RECORD, dataset="b", **{field: {"b": "old"}})
+    for record in (other_set, *(replace(RECORD, seed=seed, **{field: {"a": "old"}}) for seed in range(3))):
+        write_record(folder, record)
+    write_record(folder, later := replace(RECORD, finished="2", run="second", **{field: {"a": "new"}}))
+    assert read_folder(folder).records == [later, other_set]
+
+
+def test_a_record_of_format_1_opens_whole(folder):
+    (path,) = folder.glob("*/*.json")
+    stored = json.loads(path.read_text()) | {"format_version": 1}
+    del stored["data_files"], stored["files_read"]
+    path.write_text(json.dumps(stored))
+    (found,) = read_folder(folder).records
+    assert {name: getattr(found, name) for name in stored} == stored

@@ -59,8 +59,10 @@ def syntax_digest(files: Iterable[Path]) -> str:
 def _syntax(node: object) -> str:
     """`ast.dump` differs between versions of Python, by their empty fields."""
     match node:
-        case ast.Expr(value=ast.Constant()) | ast.Constant(value="") | None:
+        case ast.Expr(value=ast.Constant()) | None:
             return ""
+        case ast.Constant(value=value):
+            return repr(value)
         case ast.AST():
             fields = ((name, _syntax(value)) for name, value in ast.iter_fields(node))
             return f"{type(node).__name__}({','.join(f'{name}={own}' for name, own in fields if own)})"

@@ -109,11 +109,14 @@ def _record(
     )
 
 
+def protocol_files(module: Path) -> list[Path]:
+    """The code that builds and measures a benchmark module's cases."""
+    return sorted(sources_of(module, skip=_NO_PART_OF_A_PROTOCOL).files)
+
+
 @cache
 def _protocol_code(arena: Arena, module: Path) -> str:
-    """What the code that builds and measures the cases does, whatever its comments and layout."""
-    files = sources_of(module, skip=_NO_PART_OF_A_PROTOCOL).files
-    return arena.cache.remember(syntax_digest, sorted(files, key=digest))
+    return arena.cache.remember(syntax_digest, protocol_files(module))
 
 
 @cache
