@@ -1,23 +1,28 @@
-"""The tables on sieve in docs/doublets.md. DATA is a data folder."""
+"""The tables on sieve in docs/sieve.md. DATA is a data folder."""
 
 import itertools
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import anndata
 import numpy as np
+import pandas as pd
 import typer
-from _study import Study, print_table, study
+from _study import Study, Targets, print_table, run_module, study
 
-from cellarena import Detection
-from cellarena.data.folder import find_datasets
+from cellarena.base.arrays import Bools, Counts
+from cellarena.data.folder import DataSet, find_datasets
 from cellarena.data.read import read_counts
 from cellarena.data.simulate.population import Population
+from cellarena.doublets import misleading
 from cellarena.doublets.capture import Capture
-from cellarena.doublets.datasets import mixture_capture
+from cellarena.doublets.datasets import mixture_capture, open_capture
 from cellarena.doublets.formation import form_doublets
-from cellarena.doublets.metrics import areas, of_calls
-from cellarena.doublets.simulations import scdesign_capture
+from cellarena.doublets.metrics import areas, calibration, false_calls, of_calls
+from cellarena.doublets.simulations import scdesign_capture, with_true_rate
+from cellarena.imputation.datasets import open_tissue
 from cellarena.numerics.confusion import jaccard
 from cellarena.numerics.matrix import genes_detected
 from cellarena.report.table import Cell
@@ -47,12 +52,10 @@ def real(data: Path, seeds: int = 5) -> None:
     with study() as methods:
         captures = methods.real_captures(data)
         summaries = {
-            method: [
-                _summary([methods.detect(method, c, seed) for seed in range(seeds)], c)
-                for c in captures.values()
-            ]
+            method: [_summary(methods, method, capture, seeds) for capture in captures.values()]
             for method in METHODS
         }
+        _reliability(methods, list(captures.values()), seeds)
     rows = (
         [measure, f"`{method}`", *(values := [one[measure] for one in summaries[method]]), np.mean(values)]
         for measure in summaries["sieve"][0]
@@ -61,19 +64,87 @@ def real(data: Path, seeds: int = 5) -> None:
     print_table(["", "method", *captures, "mean"], rows)
 
 
-def _summary(runs: list[Detection], capture: Capture) -> dict[str, float]:
-    accuracy = [areas(run, capture.is_doublet)["auprc"] for run in runs]
-    calls = [of_calls(run, capture.is_doublet, capture.given.expected_rate) for run in runs]
-    called = [np.flatnonzero(run.calls) for run in runs if run.calls is not None]
-    return {
-        "AUPRC": float(np.mean(accuracy)),
-        "its SD over seeds": float(np.std(accuracy, ddof=1)),
-        "Jaccard of two seeds' calls": float(
-            np.mean([jaccard(*pair) for pair in itertools.combinations(called, 2)])
-        ),
-        "F1 of calls": float(np.mean([one["f1"] for one in calls])),
-        "rate error": float(np.mean([one["rate_error"] for one in calls])),
+def _summary(methods: Study, method: str, capture: Capture, seeds: int) -> dict[str, float]:
+    truth, summary = capture.is_doublet, {}
+    for rate, case in (("true rate", with_true_rate(capture)), ("loading's rate", capture)):
+        runs = [methods.detect(method, case, seed) for seed in range(seeds)]
+        scored = pd.DataFrame(
+            areas(run, truth) | of_calls(run, truth, case.given.expected_rate) | calibration(run, truth)
+            for run in runs
+        )
+        for title, metric in (("AUPRC", "auprc"), ("F1", "f1"), ("calibration error", "calibration_error")):
+            summary[f"{title}, {rate}"] = scored[metric].mean()
+    pairs = itertools.combinations((np.flatnonzero(run.calls) for run in runs), 2)
+    return dict(sorted(summary.items())) | {
+        "SD of the AUPRC over seeds": scored["auprc"].std(),
+        "Jaccard of two seeds' calls": float(np.mean([jaccard(*pair) for pair in pairs])),
     }
+
+
+def _reliability(methods: Study, captures: list[Capture], seeds: int) -> None:
+    """The share of labelled doublets among the droplets of each stated probability."""
+    runs = [(methods.detect("sieve", c, seed), c) for c in captures for seed in range(seeds)]
+    stated = np.concatenate([run.scores for run, _ in runs])
+    truth = np.concatenate([capture.is_doublet for _, capture in runs])
+    bins = np.digitize(stated, (0.1, 0.3, 0.5, 0.7, 0.9))
+    means = [[values[bins == own].mean() for own in range(6)] for values in (stated, truth)]
+    print_table(
+        ["mean probability", *(f"{mean:.2f}" for mean in means[0])], [["labelled doublets", *means[1]]]
+    )
+
+
+@app.command()
+def calls(data: Path) -> None:
+    """The share that the command `cellarena detect` calls on inputs that mislead a threshold."""
+    targets = Targets()
+    tissues = {
+        own.name: open_tissue(own) for own in find_datasets(data / "celltypes") if own.name != "hek293t"
+    }
+    nuclei = read_counts(data / "multiome/snare_cortex/rna.h5ad")
+    libraries = nuclei.columns["batch"]
+    poor = {
+        "each large cell type alone": [
+            tissue.counts[cells] for tissue in tissues.values() for cells in misleading.large_types(tissue)
+        ],
+        "each library of snare_cortex": [nuclei.counts[libraries == own] for own in np.unique(libraries)],
+        "simulated continua": [misleading.continuum(own, 2000, 0).counts for own in tissues.values()],
+    }
+
+    def rows() -> Iterator[list[Cell]]:
+        for name, captures in poor.items():
+            found = _detected(captures)
+            targets.at_most(1, false_calls(found)["over_tolerable"], name)
+            yield [name, str(len(found)), min(own.mean() for own in found), max(own.mean() for own in found)]
+        found = _detected([misleading.heavily_loaded(own, 30_000, 0).counts for own in tissues.values()])
+        shares = [own.mean() for own in found]
+        targets.at_most(0.2, max(abs(share / 0.28 - 1) for share in shares), "heavy loading")
+        yield ["simulated heavy loading", str(len(found)), min(shares), max(shares)]
+
+    print_table(["input", "captures", "least called", "most called"], rows())
+    blood = open_capture(DataSet("pbmc-1A-dm", data / "doublets/pbmc-1A-dm.h5ad"))
+    crowds = {
+        "3,300 of 100 to 500 counts": np.linspace(100, 500, 3300).astype(int),
+        "6,000 of 150": np.full(6000, 150),
+    }
+    found = _detected(
+        [blood.counts, *(misleading.with_ambient(blood, own, 0).counts for own in crowds.values())]
+    )
+    among_cells = [str(own[: len(blood.is_doublet)].sum()) for own in found]
+    print_table(["barcodes added", "none", *crowds], [["calls among the cells", *among_cells]])
+    targets.close()
+
+
+def _detected(captures: list[Counts]) -> list[Bools]:
+    """All in one file, since each capture is scored as it would be alone."""
+    parts = {str(index): anndata.AnnData(counts) for index, counts in enumerate(captures)}
+    merged = anndata.concat(parts, join="outer", label="capture", index_unique="-")
+    with tempfile.TemporaryDirectory() as folder:
+        merged.write_h5ad(f"{folder}/in.h5ad")
+        run_module(
+            "cellarena", "detect", f"{folder}/in.h5ad", "--batch-key", "capture", "-o", f"{folder}/out.csv"
+        )
+        called = pd.read_csv(f"{folder}/out.csv")["predicted_doublet"].to_numpy()
+    return [called[merged.obs["capture"] == name] for name in parts]
 
 
 @app.command()
@@ -127,7 +198,7 @@ def rates() -> None:
                 mixture_capture, cells=3000, types=4, depth=8000, rate=r, seed=22
             ),
             "scDesign, 6 types": lambda r: remember(
-                scdesign_capture, None, genes=8000, types=6, rate=r, seed=23
+                scdesign_capture, None, genes=8000, types=6, rate=r, seed=23, true_rate=False
             ),
         }
         for name, design in designs.items():

@@ -81,9 +81,8 @@ def sieve(
     probability, calls = np.zeros(len(cells)), np.zeros(len(cells), bool)
     probability[cells] = posterior(log_odds, rate)
     calls[cells] = call(scores, probability[cells], rate, reading.ceiling)
-    empty = f"it set aside {counted(int((~cells).sum()), 'near-empty barcode')}, with a score of 0" * (
-        not cells.all()
-    )
+    empty = int((~cells).sum())
+    notes = note, f"{counted(empty, 'near-empty barcode')} took no part, and scored 0" if empty else None
     return Detection(
-        probability, calls, rate * cells.mean(), unscored, "; ".join(filter(None, (note, empty))) or None
+        probability, calls, rate * cells.mean(), unscored, "; ".join(filter(None, notes)) or None
     )

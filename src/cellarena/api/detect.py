@@ -77,7 +77,7 @@ def find_doublets(
         raise InputError(
             f"--expected-rate is {rate}; give a share above 0 and up to {_HIGHEST_RATE}, such as 0.08"
         )
-    if "expected_rate" in (settings.params or {}):
+    if {"expected_rate", "rate_is_known"} & set(settings.params or {}):
         raise InputError("give the expected rate with --expected-rate, not as a parameter")
     method = settings.chosen("detector")
     with progress("Reading"):
@@ -95,7 +95,9 @@ def find_doublets(
         command="detect",
         cells=cells,
         columns=pd.DataFrame({"doublet_score": scores, "predicted_doublet": calls}, cells.obs.index),
-        stored=settings.stored(method, batch_key=batch_key, expected_rate=rate and float(rate)),
+        stored=settings.stored(
+            method, batch_key=batch_key, expected_rate=rate and float(rate), rate_is_known=rate is not None
+        ),
         summary=_summary(found),
         notes=(*cells.notes, *notes, *_notes(found)),
     ), found
