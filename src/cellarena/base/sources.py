@@ -33,10 +33,10 @@ def sources_of(file: Path, skip: Collection[Path] = ()) -> Sources:
     """
     seen: set[Path] = set()
     packages: set[str] = set()
-    waiting = [file]
+    waiting, skipped = [file], tuple(f"{path}/" for path in skip)
     while waiting:
         current = waiting.pop()
-        if current in seen or any(map(current.is_relative_to, skip)):
+        if current in seen or f"{current}/".startswith(skipped):
             continue
         seen.add(current)
         for level, name in _imports(current, digest(current)):

@@ -67,7 +67,8 @@ def watching(named: Iterable[Path] = ()) -> Iterator[None]:
         _is_hooked.append(True)
         sys.addaudithook(_hear)
     states = {str(path): file_state(path) for path in named}
-    _open_now.append(opened := {})
+    opened: dict[str, object] = {}
+    _open_now.append(opened)
     try:
         yield
     finally:
@@ -86,9 +87,7 @@ def note_opened(name: str, *, for_writing: bool = False, is_intact: bool = True)
     if not _open_now:
         return
     whole = os.path.abspath(name)  # noqa: PTH100
-    if whole.startswith((*_SYSTEM, f"{ENGINE}/")) and not whole.startswith("/dev/shm/"):
-        return
-    if is_installed_file(whole) or whole.startswith(f"{computed_folder()}/") or _is_a_library_loading():
+    if _is_of_the_installation(whole) or _is_a_library_loading():
         return
     if for_writing:
         _written.add(whole)
@@ -125,6 +124,19 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
             note_opened(os.fsdecode(arguments[1]), for_writing=True)
         elif event == "ctypes.dlopen" and os.sep in (name := os.fsdecode(arguments[0])):
             note_opened(name)
+
+
+def _is_of_the_installation(name: str) -> bool:
+    is_system = name.startswith(_SYSTEM) and not name.startswith("/dev/shm/")
+    is_metadata = name in sys.path or ".egg-info" in name or ".dist-info" in name
+    is_ours = name.startswith(f"{ENGINE}/")
+    return (
+        is_system
+        or is_metadata
+        or is_ours
+        or is_installed_file(name)
+        or name.startswith(f"{computed_folder()}/")
+    )
 
 
 def _is_a_library_loading() -> bool:

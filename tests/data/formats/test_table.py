@@ -164,6 +164,11 @@ def test_totals_under_any_name_are_left_out_with_a_note(
         assert sorted(note.split("'")[1] for note in open_cells(source).notes) == sorted(sums(frame))
 
 
+def test_a_spreadsheets_sum_does_not_hide_another_total(frame):
+    table = frame.assign(depth=frame.sum(axis=1), Total=2 * frame.sum(axis=1))
+    assert list(open_cells(table).table().genes) == list(frame.columns)
+
+
 def test_a_total_of_the_genes_is_found_beside_antibodies(frame):
     antibody = np.random.default_rng(0).integers(10, 5000, len(frame))
     table = frame.assign(**{"CD3|pAbO": antibody, "depth": frame.sum(axis=1)})

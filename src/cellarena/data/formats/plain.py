@@ -138,6 +138,8 @@ def _without_totals(
 
 def _totals(matrix: Any, names: pd.Index) -> Bools:
     """The columns that sum the others, with or without the antibodies, or that count those above zero."""
+    if len(names) > 1 and _TOTAL.fullmatch(names[-1]):  # a spreadsheet's sum takes in any other total
+        return np.append(_totals(matrix[:, :-1], names[:-1]), True)
     found = np.zeros(len(names), bool)
     if len(names) > _MOST_TOTALS and matrix.nnz:
         sums = np.asarray(matrix.sum(axis=0, dtype=float)).ravel()
@@ -148,7 +150,6 @@ def _totals(matrix: Any, names: pd.Index) -> Bools:
             found[largest] |= _sum_up(
                 values, matrix @ summed.astype(float), (matrix > 0) @ summed.astype(int)
             )
-    found[-1:] |= [bool(_TOTAL.fullmatch(name)) for name in names[-1:]]
     return found
 
 
