@@ -110,6 +110,7 @@ def test_times_are_scaled_by_the_machine_and_only_fresh_ones_count():
     assert moved(run(), run(speed=0.5, slower=2)) == {("seconds", "worse")}
     assert moved(run(), run(slower=2, cached=True)) == moved(run(cached=True), run(slower=2)) == set()
     assert moved(run(), run(slower=2, threads=2)) == set()
+    assert moved(run(), [replace(r, machine=r.machine | {"gpu": "a card"}) for r in run(slower=2)]) == set()
     crowded = [
         replace(r, machine=r.machine | {"waited_seconds": r.metrics["seconds"] / 2}) for r in run(slower=2)
     ]

@@ -133,5 +133,5 @@ def _with_medians(record: Record, runs: Sequence[Record], metrics: Sequence[str]
 def _same_code(first: Record, second: Record) -> bool:
     return all(
         getattr(first, name) == getattr(second, name)
-        for name in ("method_hash", "protocol_hash", "data_hash", "versions")
+        for name in ("method_hash", "files_read", "protocol_hash", "data_hash", "versions")
     )

@@ -70,7 +70,8 @@ def _time(record: Record, pace: Pace, calibration: float) -> _Cost:
 def _measured_alike(pair: Pair) -> bool:
     old, new = pair
     fresh = all("seconds" in record.metrics and not record.cached for record in pair)
-    return fresh and (old.threads, old.shared_by) == (new.threads, new.shared_by)
+    same_gpu = old.machine.get("gpu") == new.machine.get("gpu")
+    return fresh and same_gpu and (old.threads, old.shared_by) == (new.threads, new.shared_by)
 
 
 def _slower(times: Costs, are_all: bool) -> bool:

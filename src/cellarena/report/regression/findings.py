@@ -128,6 +128,7 @@ def _reason(record: Record) -> str:
 def _causes(pairs: Sequence[Pair]) -> tuple[str, ...]:
     fields = {
         "its code": "method_hash",
+        "a file that it reads": "files_read",
         "the data": "data_hash",
         "the protocol": "protocol_hash",
         "packages": "versions",
