@@ -155,7 +155,8 @@ def test_a_lost_history_is_no_first_night(nights, loss):
 
 
 def test_a_history_of_the_first_release_keeps_its_baseline(nights):
-    shutil.copytree(nights.store(nights.records()), nights.history / "2027-01-02T020000")
+    first = [replace(record, format_version=1) for record in nights.records()]
+    shutil.copytree(nights.store(first), nights.history / "2027-01-02T020000")
     (nights.history / "BASELINE").write_text("2027-01-02T020000\n")
     assert [nights.alarms(nights.records(auprc=0.9)) for _ in range(5)] == [{("m", "auprc")}] * 5
 

@@ -159,5 +159,5 @@ def test_a_folder_of_the_first_release_opens_whole(tmp_path):
         "profiles = { quick = { seeds = 1 }, nightly = { seeds = 1 }, paper = { seeds = 1 } }\n"
     )
     results = read_folder(tmp_path)
-    assert json.loads(results.records[0].to_json()) == stored
+    assert json.loads(results.records[0].to_json()).items() >= stored.items()
     assert "cxds has a mean AUPRC of 0.273" in study_page(results, [results])
