@@ -61,7 +61,7 @@ def variation(counts: Counts) -> dict[str, float]:
 
 def _communalities(values: Floats) -> Floats:
     """Each gene's share of variance that common factors explain, by principal axis factoring."""
-    correlations = np.corrcoef(values.T)
+    correlations = np.asarray(np.corrcoef(values.T))
     for _ in range(10):
         strengths, axes = np.linalg.eigh(correlations)
         np.fill_diagonal(correlations, axes[:, -PROGRAMMES:] ** 2 @ np.maximum(strengths[-PROGRAMMES:], 0))
