@@ -8,6 +8,7 @@ from cellarena.pytest_plugin.trial import Trial
 
 def test_imputation_clustering(trial: Trial, imputer: Method) -> None:
     # Which cells are drawn moves the ARI far more than a method's seed does, so each seed draws its own.
-    tissue = trial.cached(open_tissue, trial.dataset, trial.settings.get("max_cells"), trial.seed)
+    faint = trial.dataset.path is None
+    tissue = trial.cached(open_tissue, trial.dataset, trial.settings.get("max_cells"), trial.seed, faint)
     case = trial.cached(labelled, tissue, trial.settings["starts"], trial.seed_for("starts"))
     trial.record(**trial.run(imputer, case, score=agreement))

@@ -1,5 +1,7 @@
 import math
+import os
 from typing import Any
+from unittest.mock import patch
 
 from cellarena import Detection, detector
 from cellarena.base.arrays import Counts
@@ -9,6 +11,8 @@ _TRAINING_SHARE = 0.9
 
 
 @detector(requires=["scvi"], extra="solo", cost=7200, citation="Bernstein et al. 2020")
+# Under any other job name, Lightning takes the tasks of a Slurm job for parts of one training.
+@patch.dict(os.environ, SLURM_JOB_NAME="interactive")
 def solo(counts: Counts, *, seed: int, max_epochs: int = 2000) -> Detection:
     """A classifier on a variational autoencoder's embedding (scvi-tools; on a GPU if there is one)."""
     import scvi

@@ -41,3 +41,9 @@ def diffusion_operator(values: Counts, k: int, seed: int) -> Counts:
     affinity = np.exp(-found.distances / np.maximum(found.distances[:, k - 1, None], 1e-12))
     affinity = np.column_stack([np.ones(cells, np.float32), affinity * (affinity >= _WEAKEST_LINK)])
     return symmetric_walk(neighbour_graph(with_self(found.indices), len(found.indices), affinity))
+
+
+@imputer(returns="counts", role="baseline", cost=0.7)
+def magic_blend(observed: Observed, *, seed: int) -> Floats:
+    """0.7 × MAGIC + 0.3 × the counts: the cheapest way to give a smoother back each cell's own variation."""
+    return 0.7 * magic(observed, seed=seed) + 0.3 * observed.counts.toarray()

@@ -1,10 +1,13 @@
 """Train many networks on one matrix, and impute with each."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
+import numpy as np
 import torch
+from scipy.sparse import random as random_sparse
 
 from cellarena import NotApplicable
 from cellarena.base.arrays import Counts, Floats
@@ -19,6 +22,7 @@ from .stack import Stack
 
 # Networks that have stopped ride along until a new, smaller stack pays for its set-up.
 _RESTACK_BELOW = 0.75
+_ROUNDING = 2e-3
 
 
 def impute(
@@ -36,11 +40,42 @@ def impute(
 
 
 def best_device(values: Counts) -> Device:
-    if torch.cuda.is_available() and find_spec("triton"):
-        from .cuda import Cuda
+    return (_gpu() or Cpu)(values)
 
-        return Cuda(values)
-    return Cpu(values)
+
+def fault_of(make_device: Callable[[Counts], Device]) -> str | None:
+    """Why a device cannot be trusted, from short trainings beside the CPU's; None if it can."""
+    values = random_sparse(150, 100, 0.2, "csr", np.float32, np.random.default_rng(0))
+    recipes = [
+        Recipe(0, 1, 32, "relu", epochs=4),
+        Recipe(1, 3, 32, "relu", 0.01, epochs=3),
+        Recipe(2, 2, 32, "sigmoid", epochs=3),
+    ]
+    expected = dict(impute(values, recipes, Cpu(values)))
+    try:
+        found = dict(impute(values, recipes, make_device(values)))
+    except Exception as error:  # Triton builds with the machine's C compiler, and can fail in any way
+        return f"{type(error).__name__}: {error}"
+    gap = np.max([np.abs(found[index] - own).max() for index, own in expected.items()])
+    return None if gap <= _ROUNDING else f"its results differ from the CPU's by {gap:.2g}"
+
+
+@cache
+def _gpu() -> Callable[[Counts], Device] | None:
+    if not torch.cuda.is_available():
+        return None
+    if fault := fault_of(_cuda):
+        logging.getLogger("cellarena").warning(
+            "The autoencoder trains on the CPU, as the GPU failed its check: %s", fault
+        )
+        return None
+    return _cuda
+
+
+def _cuda(values: Counts) -> Device:
+    from .cuda import Cuda
+
+    return Cuda(values)
 
 
 def train(shape: tuple[int, int], recipes: Sequence[Recipe], device: Device) -> Iterator[tuple[int, Network]]:

@@ -8,6 +8,7 @@ from cellarena.numerics.jit import kernel
 from cellarena.numerics.normalise import scale_rows
 from cellarena.numerics.threads import in_parallel, spans
 
+from .._design import DESIGN_DATA
 from .neighbourhood import embedding, random_walk, smoothed
 from .posterior import posterior_means
 from .samples import Samples
@@ -20,7 +21,7 @@ _GENES_PER_BLOCK = 64
     returns="counts",
     grid={"neighbours": [10, 15, 30], "components": [15, 30, 50]},
     cost=0.8,
-    designed_on=["baron_mouse", "mixology_5cl", "pbmc3k", "zeisel", "zheng_sorted"],
+    designed_on=DESIGN_DATA,
 )
 def distil(observed: Observed, *, seed: int, neighbours: int = 15, components: int = 30) -> Floats:
     """Each count shrunk to what similar cells of its sample have, as far as its gene's noise warrants."""

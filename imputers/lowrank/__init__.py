@@ -6,6 +6,7 @@ from cellarena.imputation.filling import above_one_count, keep_observed
 from cellarena.imputation.observed import Observed
 from cellarena.numerics.threads import spans
 
+from .._design import DESIGN_DATA
 from .model import factorise
 
 
@@ -13,7 +14,7 @@ from .model import factorise
     returns="log",
     grid={"sweeps": [3, 6, 12]},
     cost=0.15,
-    designed_on=["baron_mouse", "mixology_5cl", "pbmc3k", "zeisel", "zheng_sorted"],
+    designed_on=DESIGN_DATA,
 )
 def lowrank(observed: Observed, *, seed: int, sweeps: int = 6) -> Floats:
     """What a zero would be had it been detected: the value of one count plus a Bayesian low-rank excess."""

@@ -7,7 +7,7 @@ from cellarena.base.errors import InputError, MethodFailed
 from cellarena.data.folder import DataSet
 from cellarena.imputation.clusters import agreement, labelled
 from cellarena.imputation.contrasts import contrast, discoveries, model_of
-from cellarena.imputation.datasets import UNLABELLED, Tissue, observe, open_tissue
+from cellarena.imputation.datasets import STAND_INS, UNLABELLED, Tissue, observe, open_tissue
 from cellarena.imputation.observed import Imputed
 from cellarena.imputation.task import example, present
 
@@ -105,3 +105,17 @@ def test_changed_genes_are_found_and_invented_ones_are_counted(tissue):
     invented = unchanged(null.given)
     invented.values[null.in_group, :7] += 3
     assert discoveries(invented, null) == {"false_discoveries": 7}
+
+
+def test_at_the_papers_size_the_unchanged_genes_do_not_differ(tissue):
+    case = contrast(model_of(tissue), 1000, 0.1, 0)
+    sizes, counts = case.given.size_factors, case.given.counts[:, ~case.changed_genes]
+    first, second = (counts[cells].sum() / sizes[cells].sum() for cells in (case.in_group, ~case.in_group))
+    assert first == pytest.approx(second, rel=0.01)
+    assert discoveries(unchanged(case.given), case)["false_discoveries"] <= 1
+
+
+@pytest.mark.parametrize("name", STAND_INS)
+def test_the_stand_ins_leave_room_to_help_and_to_harm(name):
+    case = labelled(open_tissue(DataSet(name), 500, faint=True), 10, 0)
+    assert 0.3 < agreement(unchanged(case.given), case)["ari"] < 0.85

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,14 @@ from scipy.sparse import csr_matrix
 from scipy.stats import poisson
 from sklearn.metrics import mean_poisson_deviance
 
-from cellarena.imputation.molecules import held_out_errors, poisson_deviance, root_scale_mse, split
+from cellarena.imputation.molecules import (
+    best_blend,
+    held_out_errors,
+    poisson_deviance,
+    root_scale_mse,
+    split,
+    split_again,
+)
 from cellarena.imputation.observed import Imputed
 from cellarena.numerics.thinning import split_molecules
 
@@ -19,11 +28,15 @@ def draw(seed, level, shape=(12, 9)):
     return csr_matrix(rng.poisson(means), dtype=np.float32), means
 
 
+def deviance(counts, means):
+    return poisson_deviance(counts, means[counts.nonzero()], means.sum(dtype=float))
+
+
 @given(SEEDS, st.floats(0.01, 300))
 def test_deviance_is_scikit_learns(seed, level):
     counts, means = draw(seed, level)
     expected = mean_poisson_deviance(counts.toarray().ravel().astype(float), means.ravel().astype(float))
-    assert poisson_deviance(counts, means) == pytest.approx(expected, rel=1e-4)
+    assert deviance(counts, means) == pytest.approx(expected, rel=1e-4)
 
 
 @given(SEEDS, st.floats(0.01, 100))
@@ -36,7 +49,7 @@ def test_mse_is_taken_against_the_expected_root(seed, level):
     )
 
 
-@pytest.mark.parametrize("metric", [poisson_deviance, root_scale_mse])
+@pytest.mark.parametrize("metric", [deviance, root_scale_mse])
 @pytest.mark.parametrize("factor", [1e-4, 0.7, 1.4])
 def test_the_true_means_score_best_on_sparse_counts(metric, factor):
     counts, means = draw(0, 0.03, (500, 400))
@@ -66,3 +79,32 @@ def test_units_do_not_matter_and_zeros_do_not_win(tissue):
     plain, scaled, zeros = (held_out_errors(Imputed(rates * f, "counts", sizes), case) for f in (1, 50, 0))
     assert scaled == pytest.approx(plain, rel=1e-5)
     assert all(zeros[name] > plain[name] for name in plain)
+
+
+def test_a_faint_background_hardly_moves_the_score_of_an_answer_with_zeros(tissue):
+    case = split(tissue, 0.1, 0)
+    counts, sizes = case.given.counts.toarray(), case.given.size_factors
+    background = np.outer(sizes / sizes.sum(), counts.sum(axis=0))
+    bare, padded = (
+        held_out_errors(Imputed(counts + share * background, "counts", sizes), case)["deviance"]
+        for share in (0, 0.01)
+    )
+    assert padded == pytest.approx(bare, rel=0.02)
+
+
+def test_the_blend_tuned_on_the_input_alone_helps_on_the_held_out_molecules(tissue):
+    def flat(own):
+        sizes = own.given.size_factors
+        return Imputed(np.outer(sizes, own.given.counts.sum(axis=0).A1), "counts", sizes)
+
+    case = split(tissue, 0.1, 0)
+    inner = split_again(case.given, 0.1, 1)
+    assert (inner.given.counts + inner.held_out != case.given.counts).nnz == 0
+    found = best_blend(flat(inner), inner)
+    assert found["deviance"] == pytest.approx(
+        held_out_errors(flat(inner), replace(inner, own_share=found["own_share"]))["deviance"], rel=1e-4
+    )
+    plain, blended = (
+        held_out_errors(flat(case), replace(case, own_share=own)) for own in (0, found["own_share"])
+    )
+    assert blended["deviance"] < 0.95 * plain["deviance"]

@@ -53,7 +53,8 @@ def find_samples(cells: Cells, key: str | None) -> tuple[Ints | None, tuple[str,
     if key is not None:
         samples, names = _named_groups(cells, key)
         return (samples if len(names) > 1 else None), (f"{counted(len(names), 'sample')} by {key}.",)
-    samples, used = np.zeros(len(cells.obs), np.intp), []
+    samples = np.zeros(len(cells.obs), np.intp)
+    used: list[str] = []
     for name, codes, is_telling in _sample_columns(cells.obs):
         # The smaller the samples, the weaker the proof of a difference, so a doubtful column may not cut them fine.
         fewest = _FEWEST_IN_A_SAMPLE if is_telling else _FEWEST_IN_A_PART if used else _FEWEST_IN_A_GROUP

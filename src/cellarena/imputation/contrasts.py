@@ -12,7 +12,10 @@ from cellarena.downstream.de.calls import bonferroni_calls, gene_accuracy
 from cellarena.downstream.de.mast import hurdle_pvalues
 from cellarena.imputation.datasets import Tissue, observe, study_genes
 from cellarena.imputation.observed import Imputed, Observed
-from cellarena.numerics.matrix import take_genes
+from cellarena.numerics.matrix import as_counts, gene_sums, take_genes, with_values
+
+_FOLDS = 1.5, 5.0  # scDesign's
+_PAIR_LIKENESS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +32,33 @@ def model_of(tissue: Tissue) -> ScDesignModel:
 
 
 def contrast(model: ScDesignModel, cells_per_type: int, changed_share: float, seed: int) -> Contrast:
-    """Two types, in which half of the changed genes go up and half down.
+    """One simulated type in two groups, with half of the changed genes thinned in each.
 
-    The source's genes are kept: scDesign's new genes differ in spread between the types, changed or not.
+    scDesign's own second type would not do. Its changed genes shift the cells' totals, so that all other genes
+    truly differ after normalising. Here the changed genes come in pairs that take as many molecules from one
+    group as from the other.
     """
-    half = changed_share / 2
-    population = simulate_scdesign(
-        model, seed=seed, cells_per_type=[cells_per_type] * 2, share_up=half, share_down=half, keep_genes=True
+    rng, genes = np.random.default_rng(seed), np.flatnonzero(model.fitted)
+    population = simulate_scdesign(model, seed=seed, cells_per_type=[2 * cells_per_type], keep_genes=True)
+    counts = take_genes(population.counts, genes)
+    in_group = np.arange(counts.shape[0]) % 2 == 1
+
+    totals = gene_sums(counts)[0]
+    pairs = np.argsort(totals, kind="stable")[len(genes) % 2 :].reshape(-1, 2)
+    pairs = pairs[totals[pairs[:, 0]] > _PAIR_LIKENESS * totals[pairs[:, 1]]]
+    # From the best expressed, twice as many as are wanted: no test sees a fold in a gene of a few molecules.
+    wanted = round(changed_share * len(genes) / 2)
+    pairs = rng.permuted(rng.permutation(pairs[::-1][: 2 * wanted])[:wanted], axis=1)
+    taken = (1 - 1 / rng.uniform(*_FOLDS, len(pairs))) * totals[pairs].min(axis=1)
+    kept = np.ones((2, len(genes)))
+    kept[[0, 1], pairs] = 1 - taken[:, None] / totals[pairs]
+
+    entries = counts.tocoo()
+    thinned = rng.binomial(
+        entries.data.astype(np.int64), kept[in_group[entries.row].astype(int), entries.col]
     )
-    assert population.changed_genes is not None
-    genes = np.flatnonzero(model.fitted)
-    return Contrast(
-        observe(population.counts, genes), population.cell_type == 1, population.changed_genes[genes]
-    )
+    given = observe(as_counts(with_values(counts, thinned.astype(np.float32))), np.arange(len(genes)))
+    return Contrast(given, in_group, kept.min(axis=0) < 1)
 
 
 def discoveries(imputed: Imputed, case: Contrast) -> dict[str, float]:

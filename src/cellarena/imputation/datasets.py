@@ -23,6 +23,12 @@ STAND_INS: dict[str, dict[str, Any]] = {
     "simulated-plates": {"cells": 500, "genes": 6000, "types": 4, "depth": 12000, "contrast": 0.7},
     "simulated-close-types": {"cells": 900, "genes": 6000, "types": 5, "depth": 4000, "contrast": 0.6},
 }
+# For clustering, types this faint leave k-means as unsure as on real sets, so that an imputer can help.
+_FAINT_TYPES: dict[str, dict[str, Any]] = {
+    "simulated-droplets": {"contrast": 0.55},
+    "simulated-plates": {"contrast": 0.21, "drift": 0.15},
+    "simulated-close-types": {"contrast": 0.3},
+}
 UNLABELLED = -1
 
 _FEWEST_CELLS_PER_GENE, _FEWEST_GENES_PER_CELL, _VARIABLE_GENES = 3, 200, 2000
@@ -41,10 +47,16 @@ class Tissue(Hashed):
         return self.cell_type == labels[sizes.argmax()]
 
 
-def open_tissue(dataset: DataSet, max_cells: int | None = None, sample: int = 0) -> Tissue:
-    """The cells and genes that pass the thesis's filters (section 4.4.1); a numbered `sample` of `max_cells`."""
+def open_tissue(
+    dataset: DataSet, max_cells: int | None = None, sample: int = 0, faint: bool = False
+) -> Tissue:
+    """The cells and genes that pass the thesis's filters (section 4.4.1); a numbered `sample` of `max_cells`.
+
+    `faint` makes the types of a simulated stand-in hard to tell apart.
+    """
     if dataset.path is None:
-        population = simulate_mixture(**STAND_INS[dataset.name], seed=derive_seed(dataset.name))
+        design = STAND_INS[dataset.name] | (_FAINT_TYPES[dataset.name] if faint else {})
+        population = simulate_mixture(**design, seed=derive_seed(dataset.name))
         counts, cell_type = population.counts, population.cell_type
     else:
         table = read_counts(dataset.path)

@@ -6,14 +6,15 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from cellarena.base.arrays import Counts, Floats
+from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.base.hashing import Hashed
 from cellarena.imputation.datasets import Tissue, observe, study_genes
 from cellarena.imputation.observed import Imputed, Observed
-from cellarena.numerics.matrix import take_genes
+from cellarena.numerics.matrix import gene_sums, genes_detected, take_genes
 from cellarena.numerics.thinning import split_molecules
 
-_SMALLEST_MEAN = 1e-6
+_BACKGROUND_SHARES = (1e-6, 1e-3, 0.003, 0.01, 0.03, 0.1)
+_OWN_SHARES = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +23,23 @@ class Split(Hashed):
     held_out: Counts
     expected_total: float
     """Of the held-out counts, as the given ones foretell it."""
+    own_share: float = 0
+    """An answer is scored with this share of it replaced by the given counts."""
 
 
 def split(tissue: Tissue, held_out_share: float, seed: int) -> Split:
     """Genes and size factors come from the given molecules alone, so they tell nothing of the others."""
     kept, held_out = split_molecules(tissue.counts, held_out_share, seed=seed)
     genes = study_genes(kept)
-    given = observe(kept, genes)
-    total = float(given.counts.data.sum(dtype=np.float64)) * held_out_share / (1 - held_out_share)
-    return Split(given, take_genes(held_out, genes), total)
+    return _expecting(observe(kept, genes), take_genes(held_out, genes), held_out_share)
+
+
+def split_again(given: Observed, held_out_share: float, seed: int) -> Split:
+    """A case to tune on, made of nothing but a method's input."""
+    kept, held_out = split_molecules(given.counts, held_out_share, seed=seed)
+    return _expecting(
+        Observed.of(kept, given.size_factors * (1 - held_out_share), given.samples), held_out, held_out_share
+    )
 
 
 def held_out_errors(imputed: Imputed, case: Split) -> dict[str, float]:
@@ -38,18 +47,73 @@ def held_out_errors(imputed: Imputed, case: Split) -> dict[str, float]:
 
     One factor for the whole matrix means that no method gains or loses by its units.
     """
+    means = _scaled(imputed, case)
+    if case.own_share:
+        means *= 1 - case.own_share
+        means += case.given.counts.toarray() * np.float32(case.own_share * _rate(case))
+    deviance = _best_deviance(case, means[_entries(case)], means.sum(dtype=np.float64))
+    return {"deviance": deviance, "mse": root_scale_mse(case.held_out, means)}
+
+
+def best_blend(imputed: Imputed, case: Split) -> dict[str, float]:
+    """The share of the given counts at which the answer has the lowest deviance, and that deviance."""
+    means = _scaled(imputed, case)
+    total, answered = means.sum(dtype=np.float64), means[_entries(case)]
+    own = case.given.counts.toarray()[_entries(case)] * _rate(case)
+    deviance, share = min(
+        (
+            _best_deviance(
+                case, (1 - share) * answered + share * own, (1 - share) * total + share * case.expected_total
+            ),
+            share,
+        )
+        for share in _OWN_SHARES
+    )
+    return {"deviance": deviance, "own_share": share}
+
+
+def poisson_deviance(counts: Counts, at_entries: Floats, total: float) -> float:
+    """The mean of 2 (y ln(y / mean) − y + mean) over cells × genes, given the non-zeros' means and the sum of all."""
+    seen = counts.data.astype(np.float64)
+    return float(2 * ((seen * (np.log(seen / at_entries) - 1)).sum() + total) / np.prod(counts.shape))
+
+
+def _best_deviance(case: Split, at_entries: Floats, total: float) -> float:
+    """With up to a tenth of the answer replaced by gene mean × cell size: as much as suits it best.
+
+    A molecule where the answer is zero costs infinity, and a fixed floor would set that price, and so decide
+    the score of every method that keeps zeros.
+    """
+    rows, columns = _entries(case)
+    sizes, levels = case.given.size_factors.astype(np.float64), gene_sums(case.given.counts)[0] + 0.5
+    background = sizes[rows] * levels[columns] * (case.expected_total / (sizes.sum() * levels.sum()))
+    return min(
+        poisson_deviance(
+            case.held_out,
+            (1 - share) * at_entries + share * background,
+            (1 - share) * total + share * case.expected_total,
+        )
+        for share in _BACKGROUND_SHARES
+    )
+
+
+def _expecting(given: Observed, held_out: Counts, share: float) -> Split:
+    return Split(given, held_out, float(given.counts.data.sum(dtype=np.float64)) * share / (1 - share))
+
+
+def _scaled(imputed: Imputed, case: Split) -> Floats:
     means = imputed.as_counts()
     means *= case.expected_total / (float(means.sum(dtype=np.float64)) or np.inf)
-    np.maximum(means, _SMALLEST_MEAN, out=means)
-    return {"deviance": poisson_deviance(case.held_out, means), "mse": root_scale_mse(case.held_out, means)}
+    return means
 
 
-def poisson_deviance(counts: Counts, means: Floats) -> float:
-    """The mean of 2 (y ln(y / mean) − y + mean) over all cells × genes."""
-    entries = counts.tocoo()
-    seen = entries.data.astype(np.float64)
-    at_counts = (seen * (np.log(seen / means[entries.row, entries.col]) - 1)).sum()
-    return float(2 * (at_counts + means.sum(dtype=np.float64)) / means.size)
+def _rate(case: Split) -> float:
+    """Held-out molecules for each given one."""
+    return case.expected_total / float(case.given.counts.data.sum(dtype=np.float64))
+
+
+def _entries(case: Split) -> tuple[Ints, Ints]:
+    return np.repeat(np.arange(case.held_out.shape[0]), genes_detected(case.held_out)), case.held_out.indices
 
 
 def root_scale_mse(counts: Counts, means: Floats) -> float:

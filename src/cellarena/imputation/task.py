@@ -40,7 +40,9 @@ def present(observed: Observed) -> Presented:
                 values = checked_array(values.astype(np.float32), "values", shape)
         return Imputed(values, "log", observed.size_factors)
 
-    shuffled = Observed(*(None if part is None else part[order] for part in _parts(observed).values()))
+    shuffled = replace(
+        observed, **{name: own[order] for name, own in _parts(observed).items() if own is not None}
+    )
     return Presented(shuffled, {}, accept)
 
 

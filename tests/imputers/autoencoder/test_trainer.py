@@ -12,7 +12,7 @@ from cellarena.imputers.autoencoder.cpu import Cpu  # noqa: E402
 from cellarena.imputers.autoencoder.network import Network, weights_and_biases  # noqa: E402
 from cellarena.imputers.autoencoder.recipe import ACTIVATIONS, Recipe  # noqa: E402
 from cellarena.imputers.autoencoder.stack import Stack  # noqa: E402
-from cellarena.imputers.autoencoder.trainer import best_device, impute, train  # noqa: E402
+from cellarena.imputers.autoencoder.trainer import _gpu, best_device, fault_of, impute, train  # noqa: E402
 
 from cellarena import NotApplicable  # noqa: E402
 
@@ -28,7 +28,9 @@ def device(request):
         return Cpu(VALUES)
     if not torch.cuda.is_available():
         pytest.skip("needs a GPU")
-    return best_device(VALUES)
+    from cellarena.imputers.autoencoder.cuda import Cuda
+
+    return Cuda(VALUES)
 
 
 def as_parameters(network, part):
@@ -151,3 +153,28 @@ def test_a_fifth_of_the_cells_is_never_trained_on():
 def test_a_recipe_out_of_range_is_refused_by_name(change, error):
     with pytest.raises(error, match=next(iter(change))):
         replace(Recipe(0, 1, 32, "relu"), **change)
+
+
+def test_a_sound_device_passes_the_check(device):
+    assert fault_of(type(device)) is None
+
+
+@pytest.mark.parametrize("factor", [0, np.nan])
+def test_a_device_that_learns_wrongly_fails_the_check(factor):
+    class Faulty(Cpu):
+        def adam(self, state, gradient, buffers):
+            step = super().adam(state, gradient, buffers)
+            return lambda: (gradient.mul_(factor), step())
+
+    assert "differ from the CPU's" in fault_of(Faulty)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine where the GPU's kernels cannot run")
+def test_training_falls_back_to_the_cpu_when_the_gpu_cannot_run(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    _gpu.cache_clear()
+    try:
+        assert isinstance(best_device(VALUES), Cpu)
+    finally:
+        _gpu.cache_clear()
+    assert "the GPU failed its check" in caplog.text

@@ -11,12 +11,19 @@ _BURST_STOP = 0.8
 
 
 def simulate_mixture(
-    *, cells: int, genes: int = 4000, types: int = 5, depth: float = 2000, contrast: float = 1.0, seed: int
+    *,
+    cells: int,
+    genes: int = 4000,
+    types: int = 5,
+    depth: float = 2000,
+    contrast: float = 1.0,
+    drift: float = 0.4,
+    seed: int,
 ) -> Population:
     """Each cell draws bursts of molecules from its own blend of two states of its type.
 
     `depth` is the typical library size. `contrast` is the standard deviation of the log fold changes that a
-    tenth of the genes have in each type.
+    tenth of the genes have in each type, and `drift` that in each state.
     """
     rng = np.random.default_rng(seed)
 
@@ -24,7 +31,7 @@ def simulate_mixture(
         return rng.normal(0, spread, shape) * (rng.random(shape) < 0.1)
 
     log_rates = (
-        rng.normal(0, 1.8, genes) + changes((types, 1, genes), contrast) + changes((types, 2, genes), 0.4)
+        rng.normal(0, 1.8, genes) + changes((types, 1, genes), contrast) + changes((types, 2, genes), drift)
     )
     cumulative = np.exp(log_rates).reshape(2 * types, genes).cumsum(axis=1)
     # A table of each state's quantiles turns drawing a molecule into one look-up.
