@@ -8,9 +8,9 @@ from cellarena.plugins.outputs import Annotation
 from cellarena.pytest_plugin.trial import Trial
 
 
-def split_problem(trial: Trial) -> Problem:
-    """The paired set, split by batch into reference, query and bridge."""
-    rotation, most_cells = trial.params.get("rotation", 0), trial.settings.get("most_cells")
+def split_problem(trial: Trial, rotation: int = 0) -> Problem:
+    """The paired set, split by batch into reference, query and bridge. Rotation 0 is the fixed split."""
+    most_cells = trial.settings.get("most_cells")
     return trial.cached(open_problem, trial.dataset, rotation=rotation, most_cells=most_cells)
 
 

@@ -7,6 +7,6 @@ from cellarena.pytest_plugin.trial import Trial
 
 
 def test_annotation_accuracy(trial: Trial, annotator: Method) -> None:
-    found = annotate_and_score(trial, annotator, split_problem(trial))
+    found = annotate_and_score(trial, annotator, split_problem(trial, rotation=trial.seed))
     if trial.seed == 0:  # for the agreement between methods
         trial.details = {"labels": found.labels.tolist()}

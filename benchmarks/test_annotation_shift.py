@@ -12,7 +12,7 @@ from cellarena.pytest_plugin.trial import Trial
 
 
 def test_annotation_shift(trial: Trial, annotator: Method) -> None:
-    mixed = offering(split_problem(trial), bridge=trial.params["bridge"])
+    mixed = offering(split_problem(trial, rotation=trial.seed), bridge=trial.params["bridge"])
     right_in_mixed = trial.run(annotator, mixed).labels == mixed.true_columns
     shift, count = trial.params["shift"], trial.params.get("types", 0)
     draws = []

@@ -170,3 +170,14 @@ def test_only_overlapping_peaks_are_summed(names, columns):
     counts = np.random.default_rng(0).poisson(2, (4, len(names)))
     (merged,) = on_merged_peaks([CountTable(as_counts(counts), np.array(names), {})])
     np.testing.assert_array_equal(merged.counts.toarray(), counts @ np.eye(max(columns) + 1)[columns])
+
+
+@pytest.mark.parametrize("batches", [1, 2, 12])
+def test_each_rotation_has_its_own_query_unless_a_column_prescribes_the_split(batches):
+    columns = {"cell_type": np.arange(120) % 7, "batch": np.arange(120) % batches}
+    splits = [split_cells(columns, rotation)[1] for rotation in range(6)]
+    assert all(sorted(np.concatenate(parts)) == list(range(120)) for parts in splits)
+    assert len({tuple(map(tuple, parts)) for parts in splits}) == 6
+    assert sorted(np.concatenate([parts[1] for parts in splits[:3]])) == list(range(120))
+    prescribed = {**columns, "split": np.repeat(["reference", "query"], 60)}
+    assert split_cells(prescribed, 4)[1][1].tolist() == list(range(60, 120))

@@ -36,14 +36,14 @@ def with_input(problem, **parts):
     return replace(problem, given=replace(problem.given, **parts))
 
 
-@pytest.mark.parametrize("name", [*PUBLISHED, "linear", "relay"])
+@pytest.mark.parametrize("name", [*PUBLISHED, "linear", "markers", "relay"])
 def test_an_easy_simulation_is_recovered(name, easy_problem):
     found = measure(name, easy_problem)
     assert found["accuracy"] > 0.9
     assert found["macro_f1"] > 0.85
 
 
-@pytest.mark.parametrize("name", [*PUBLISHED, "linear", "knn", "relay"])
+@pytest.mark.parametrize("name", [*PUBLISHED, "linear", "knn", "markers", "relay"])
 def test_few_cells_empty_cells_twins_and_a_type_of_one_get_probabilities(name, easy_problem):
     def emptied(matrix):
         return as_counts(diags((np.arange(matrix.shape[0]) % 4 > 0).astype(float)) @ matrix)
@@ -55,6 +55,16 @@ def test_few_cells_empty_cells_twins_and_a_type_of_one_get_probabilities(name, e
     bridge = Bridge(emptied(small.bridge.rna[:9]), emptied(small.bridge.peaks[:9]))
     parts = {part: emptied(getattr(small, part)) for part in ("reference", "activity", "peaks")}
     assert annotate(name, replace(small, bridge=bridge, **parts)).probabilities.shape == (7, len(small.types))
+
+
+def test_markers_is_the_formula_that_a_new_annotator_starts_with(easy_problem):
+    from cellarena.annotation.task import TASK
+
+    plugin, given = {}, thinned(easy_problem, "atac", 0.02, seed=0).given
+    exec(TASK.template.format(name="mine"), plugin)
+    np.testing.assert_allclose(
+        annotate("markers", given).probabilities, plugin["mine"](given, seed=0), atol=1e-4
+    )
 
 
 def test_knn_is_scikit_learns(easy_problem):

@@ -15,7 +15,8 @@ def split_cells(columns: Mapping[str, np.ndarray], rotation: int = 0) -> tuple[n
     """Every cell's type, and the rows of each part. Cells without a type are in none.
 
     A column `split` decides. Otherwise the batches are dealt out in turn, by name; with fewer than three,
-    the reference and the bridge are halves of a batch. A `rotation` passes each role on to the next part.
+    the reference and the bridge are halves of a batch. Each `rotation` of such a deal passes the roles on to
+    the next part, so that three in a row have no query cell in common. Every third deals afresh, in random order.
     """
     cell_type, split, batches = (
         required_words(columns, "cell_type"),
@@ -27,8 +28,12 @@ def split_cells(columns: Mapping[str, np.ndarray], rotation: int = 0) -> tuple[n
         parts = [typed[np.char.lower(split[typed]) == part] for part in PARTS]
     else:
         batch = np.unique(np.zeros(len(typed)) if batches is None else batches[typed], return_inverse=True)[1]
-        parts = _dealt(typed, batch)
-    parts = [parts[(role + rotation) % 3] for role in range(3)]
+        if deal := rotation // 3:
+            rng = np.random.default_rng(deal)
+            order = rng.permutation(len(typed))
+            typed, batch = typed[order], rng.permutation(batch.max(initial=0) + 1)[batch[order]]
+        dealt = _dealt(typed, batch)
+        parts = [np.sort(dealt[(role + rotation) % 3]) for role in range(3)]
     if len(np.unique(cell_type[parts[0]])) < 2 or not len(parts[1]):
         sizes = ", ".join(f"{len(rows)} {part}" for part, rows in zip(PARTS, parts, strict=True))
         raise InputError(
