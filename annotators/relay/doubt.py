@@ -5,35 +5,66 @@ the reference's expression can judge them, and nothing learnt from the query's l
 """
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from cellarena.base.arrays import Counts, Floats
+from cellarena.annotation.transfer import Bridge
+from cellarena.base.arrays import Counts, Floats, Ints
 from cellarena.numerics.products import times, transposed_times
 
-from .markers import ActivityModel, Markers
+from .evidence import Contrast, Evidence
+from .markers import Markers
 
 # Each type may have an unlisted relative of this share, which weighs most against a rare type.
 _RELATIVE_SHARE, _LEAST_DISSENT = 0.025, 0.1
 _STRANGER_SUPPORT = 0.3
 _CELL_SPREAD, _TYPE_SPREAD, _NOISE = 0.2, 0.25, 0.02
 _CELL_WEIGHT, _TYPE_WEIGHT = 1.5, 2
+_BRIDGE_LEAD, _PEAK_PRIOR, _FEWEST_STRANGERS = 4, 5, 0.05
 
 
-def doubt(counts: Counts, genes: ActivityModel, types: Floats, shares: Floats) -> Floats:
-    """For each cell, from its gene activity, its probabilities of the `types`, and their learnt `shares`."""
-    prior = genes.prior  # a type that adopts strangers swells, so its share before the learning counts
-    by_markers = softmax(genes.common.evidence(counts).log_ratio() + np.log(prior), axis=1)
-    agreement = np.sum(types * by_markers, axis=1)
-    labels = types.argmax(axis=1)
-    support, depth, expected = _support(counts, genes.markers, genes.slope, shares)
+def prior_odds(untrained: Evidence, types: Floats, shares: Floats, prior: Floats) -> Floats:
+    """Each cell's log odds of being a stranger: high where its type is rare, and `untrained` evidence disagrees.
+
+    `types` and `shares` were learnt from the query, starting from the `prior` shares.
+    """
+    dissent = 1 - np.sum(types * softmax(untrained.log_ratio() + np.log(prior), axis=1), axis=1)
+    rarity = np.minimum(shares, prior)[types.argmax(axis=1)]  # a type that adopts strangers swells
+    return np.log(_RELATIVE_SHARE * (dissent + _LEAST_DISSENT) ** 2 / rarity)
+
+
+class BridgeStrangers:
+    """The bridge's RNA shows strangers far more plainly, and their peaks then find those of the query."""
+
+    def __init__(self, bridge: Bridge, markers: Markers, types: Floats) -> None:
+        sizes = types.sum(axis=0) + 1
+        against = stranger_evidence(bridge.rna, markers, 1, types.argmax(axis=1), sizes / sizes.sum())
+        strange = expit(against - _BRIDGE_LEAD)
+        self._shares = strange @ types / sizes
+        # The members to compare with are those of the types that adopt strangers.
+        weights = np.column_stack([strange, (1 - strange) * (types @ self._shares)])
+        counts = transposed_times(bridge.peaks, weights).astype(np.float64)
+        totals = counts.sum(axis=0) + 1e-9
+        expected = np.outer(counts.sum(axis=1), totals / totals.sum())
+        ratios = (counts + _PEAK_PRIOR) / (expected + _PEAK_PRIOR)
+        self._contrast = Contrast(ratios, counts.sum(axis=1) + 1e-9, totals / totals.sum())
+
+    def odds(self, peaks: Counts, types: Floats) -> Floats:
+        """Each query cell's log odds of being a stranger."""
+        stranger, member = self._contrast.evidence(peaks).log_ratio().T
+        share = np.clip(self._shares[types.argmax(axis=1)], 1e-6, 1 - 1e-6)
+        return logit(share) + np.where(share > _FEWEST_STRANGERS, stranger - member, 0)
+
+
+def stranger_evidence(counts: Counts, markers: Markers, slope: float, labels: Ints, shares: Floats) -> Floats:
+    """The log evidence that each cell is a stranger: its own, and that of all cells with its label."""
+    support, depth, expected = _support(counts, markers, slope, shares)
     support = support[np.arange(len(labels)), labels]
     type_depth = np.bincount(labels, depth, len(shares)) + 1e-3
     type_support = np.bincount(labels, depth * support, len(shares)) / type_depth
     expected *= np.clip(np.median((type_support / expected)[labels]), 0.5, 1)
     of_type = np.maximum(_strangeness(type_support, expected, type_depth, _TYPE_SPREAD), 0)
-    return expit(
-        np.log(_RELATIVE_SHARE * (1 - agreement + _LEAST_DISSENT) ** 2 / np.minimum(shares, prior)[labels])
-        + _CELL_WEIGHT * _strangeness(support, expected[labels], depth, _CELL_SPREAD)
+    return (
+        _CELL_WEIGHT * _strangeness(support, expected[labels], depth, _CELL_SPREAD)
         + _TYPE_WEIGHT * of_type[labels]
     )
 

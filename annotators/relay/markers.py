@@ -47,7 +47,7 @@ class ActivityModel:
 
     def __init__(self, cells: Folds, markers: Markers, prior: Floats, slope: float | None) -> None:
         """`prior` is the types' shares. One type alone cannot show a slope, so that may be given."""
-        self.cells, self.markers, self.prior, self._enrichment = cells, markers, prior, markers.enrichment
+        self.cells, self._enrichment = cells, markers.enrichment
         self._background = cells.totals() + np.float32(0.1)
         shares = prior.astype(np.float32)
         for _ in range(2):  # the background is a mixture of the types, so their shares enter the model

@@ -3,7 +3,7 @@
 from copy import copy
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from cellarena.annotation.transfer import Transfer
 from cellarena.base.arrays import Counts, Floats, Ints
@@ -11,7 +11,7 @@ from cellarena.numerics.products import transposed_times
 
 from .classifier import Clues, Discriminant
 from .composition import View, likely_compositions
-from .doubt import doubt
+from .doubt import BridgeStrangers, prior_odds, stranger_evidence
 from .evidence import Folds
 from .markers import ActivityModel, Markers
 from .peaks import PeakModel
@@ -31,9 +31,10 @@ def label_query(
     if rounds < 1:
         raise ValueError(f"rounds is {rounds}; it must be at least 1")
     rows = np.random.default_rng(seed).permutation(given.query_cells)[:_MOST_TRAINING_CELLS]
-    bridge = None
+    bridge = strangers = None
     if given.bridge and bridge_types is not None:
         bridge = transposed_times(given.bridge.peaks, bridge_types)
+        strangers = BridgeStrangers(given.bridge, markers, bridge_types)
     peaks = PeakModel(
         Folds(_chromatin(given), rows),
         None if given.peaks is None else given.peak_names,
@@ -51,7 +52,15 @@ def label_query(
         slope = None if np.allclose(found.shares, markers.shares) else found.slopes[0]
         genes = ActivityModel(activity, markers, found.shares, slope) if activity else None
         types, shares = _refined(given, rows, copy(peaks), genes, found.shares, rounds)
-        everyone += weight * _doubted(given, markers, genes, types, shares)
+        if genes:
+            odds = prior_odds(genes.common.evidence(given.activity), types, shares, found.shares)
+            odds += stranger_evidence(given.activity, markers, genes.slope, types.argmax(axis=1), shares)
+        else:
+            untrained = peaks.bridge_contrast(types[rows]).evidence(given.peaks)
+            odds = prior_odds(untrained, types, shares, found.shares)
+        if strangers:
+            odds = np.maximum(odds, strangers.odds(given.peaks, types))
+        everyone += weight * _doubted(types, markers.purity, expit(odds))
     return everyone
 
 
@@ -72,7 +81,7 @@ def _refined(
     shares = prior
     first = genes.cells.evidence(genes.contrasts).log_ratio() if genes else np.zeros((len(rows), len(shares)))
     if given.bridge:
-        peaks.fit_to_bridge(_posterior(first, shares))
+        peaks.contrasts = [peaks.bridge_contrast(_posterior(first, shares))]
         first = clues().log_ratio(shares)
 
     def tethered(log_ratio: Floats) -> Floats:
@@ -101,16 +110,13 @@ def _refined(
     return everyone, shares
 
 
-def _doubted(
-    given: Transfer, markers: Markers, genes: ActivityModel | None, types: Floats, shares: Floats
-) -> Floats:
+def _doubted(types: Floats, purity: Floats, doubt: Floats) -> Floats:
     """Part of each cell's probability is spread over all types, which leaves their order as it is."""
     # Chromatin cannot be surer of a type than the reference's own expression is.
-    even, top = 1 / len(shares), types.max(axis=1)
-    kept = np.clip((markers.purity[types.argmax(axis=1)] - even) / (top - even + 1e-9), 0.1, 1)
-    if genes:
-        kept *= 1 - _MOST_DOUBT * doubt(given.activity, genes, types, shares)
-    return kept[:, None] * types + (1 - kept[:, None]) * even
+    even, top = 1 / len(purity), types.max(axis=1)
+    kept = np.clip((purity[types.argmax(axis=1)] - even) / (top - even + 1e-9), 0.1, 1)
+    kept = (kept * (1 - _MOST_DOUBT * doubt))[:, None]
+    return kept * types + (1 - kept) * even
 
 
 def _posterior(log_ratio: Floats, shares: Floats) -> Floats:

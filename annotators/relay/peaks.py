@@ -34,10 +34,10 @@ class PeakModel:
         """Peaks × types: the log of a type's accessibility in the bridge over the whole bridge's."""
         return np.log(self._shrunk([]))
 
-    def fit_to_bridge(self, types: Floats) -> None:
+    def bridge_contrast(self, types: Floats) -> Contrast:
         """The query's `types` give only its background."""
         background = self.cells.totals() + _FLOOR
-        self.contrasts = [Contrast(self._shrunk([]), background, self.cells.depth_shares(types))]
+        return Contrast(self._shrunk([]), background, self.cells.depth_shares(types))
 
     def refit(self, types: Floats) -> None:
         shares = self.cells.depth_shares(types)
