@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cellarena.plugins.tasks import task_module
 from cellarena.report.board import Board, boards, mean
 from cellarena.report.bounds import verdicts
 from cellarena.report.declared import declared_tables
@@ -13,7 +14,7 @@ from cellarena.report.ranking import standings
 from cellarena.report.tables import signed_ranks
 from cellarena.report.terminal import render
 from cellarena.report.tidy import write_csv
-from cellarena.results.experiment import Ranking, read_experiment
+from cellarena.results.experiment import Ranking, read_experiment, study_experiments
 from cellarena.results.record import Record
 from cellarena.results.store import Results
 
@@ -168,6 +169,19 @@ def test_signed_ranks_do_not_count_grid_points():
     )
     (found,) = signed_ranks.tables(made, "", metrics=["auprc"])
     assert (found.rows, "Not tested" in found.notes[0]) == ([["b", "+0.104"]], True)
+
+
+@pytest.mark.parametrize("name", [name for name, own in study_experiments().items() if own.headline])
+def test_each_headline_board_has_enough_units_in_quick(name):
+    """With its stand-ins, and with real sets, of which label transfer has one."""
+    experiment = study_experiments()[name]
+    quick = experiment.profiles["quick"]
+    for offered in (
+        len(task_module(experiment.kind, "datasets").STAND_INS),
+        1 if experiment.kind == "annotator" else 6,
+    ):
+        datasets = min(offered, quick.max_datasets or offered)
+        assert (datasets if datasets > 1 else quick.seeds) >= 3
 
 
 def test_simulated_and_real_data_never_share_a_board():
