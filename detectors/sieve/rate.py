@@ -30,6 +30,7 @@ _DISTINCT = (0.56, 0.66)
 """Singlets come through before the first sensitivity in a continuum, and after the second among distinct types."""
 _PROOF = (5, 7)
 """In standard errors. A few dozen large, mixed cells reach the first, and must not overturn the loading."""
+_WORTH_OF_A_PLATEAU = 3
 _DECIDED = "the expected rate decided the calls"
 
 
@@ -48,6 +49,7 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     """`log_odds` are the calibrated `full` scores."""
     ceiling, reach, above = _ceiling(seen.scores, log_odds)
     distinct = float(np.interp(reach, _DISTINCT, (0, 1))) ** 2
+    plateau = _plateau(above * len(seen.surplus), reach) * (ceiling < _LIMITS[1])
 
     # Of the thresholds up to that one, take that at which the sizes speak most clearly.
     beyond = np.append(0, seen.surplus[np.argsort(-seen.scores.real)] - _SURPLUS_OF_CHANCE)
@@ -66,8 +68,10 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     confirmed = float(np.clip(confirmed, 0, 1))
 
     # They also make triplets, which crowd the real doublets out of the highest scores.
-    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * distinct)
-    proof = np.interp(near_best(errors, merit) + _PROOF[1] * distinct, _PROOF, (0, 1))
+    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * max(distinct, plateau))
+    proof = np.interp(
+        near_best(errors, merit) + max(_PROOF[1] * distinct, _WORTH_OF_A_PLATEAU * plateau), _PROOF, (0, 1)
+    )
     return Reading(ceiling, estimate, max(estimate, confirmed * _ceiling(full, log_odds)[0]), float(proof))
 
 
@@ -80,6 +84,15 @@ def _ceiling(scores: Scores, log_odds: Floats) -> tuple[float, float, Floats]:
         merit = SENSITIVITIES - above / (min(2.25 * ceiling, ceiling + 0.3) + 5 / len(scores.real))
         ceiling = float(np.clip(near_best(above / SENSITIVITIES, merit), *_LIMITS))
     return ceiling, near_best(SENSITIVITIES, merit), above
+
+
+def _plateau(counts: Floats, reach: float) -> float:
+    """From 0 to 1: whether the ratio is level, as between a few distinct types. In a continuum it climbs by a third."""
+    early, late = np.interp((0.55 * reach, 0.95 * reach), SENSITIVITIES, counts)
+    climb = (
+        (late / 0.95) / (max(early, 1) / 0.55) * np.exp(0.8 / np.sqrt(late + 1))
+    )  # plus its standard error
+    return float(np.interp(climb, (1.15, 1.3), (1, 0)) * np.interp(late, (80, 120), (0, 1)))
 
 
 def prior_rate(loading: float, cells: Bools) -> float:
