@@ -80,7 +80,7 @@ def further_files() -> Digests:
     return {
         name: content
         for name, content in files_read().items()
-        if name not in _in_code_hashes and not name.startswith(scratch)
+        if str(Path(name).absolute()) not in _in_code_hashes and not name.startswith(scratch)
     }
 
 
