@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from cellarena import impute
+from cellarena import detect_doublets, impute
 from cellarena.base.errors import InputError
 from cellarena.data.checks import why_not_counts
 from cellarena.data.content import Request
@@ -182,9 +182,10 @@ SMOOTHED = {
 
 
 @pytest.mark.parametrize("how", ONE_DEPTH)
-def test_counts_corrected_to_one_depth_are_refused(counts, how):
+def test_counts_corrected_to_one_depth_are_refused_where_sizes_matter(counts, how):
     with pytest.raises(InputError, match="every cell has about the same total"):
-        open_cells(ONE_DEPTH[how](counts)).table()
+        detect_doublets(ONE_DEPTH[how](counts))
+    assert open_cells(ONE_DEPTH[how](counts)).table().counts.shape == counts.shape
 
 
 def test_even_totals_that_no_correction_made_are_accepted(counts):
@@ -192,7 +193,9 @@ def test_even_totals_that_no_correction_made_are_accepted(counts):
     narrow_filter = counts[abs(np.log(totals / np.median(totals))) < 0.3]
     without_size_factors = rng.poisson(counts.mean(axis=0), counts.shape)
     for values in (narrow_filter, without_size_factors, np.tile(counts[0], (100, 1))):
-        np.testing.assert_array_equal(open_cells(values).table().counts.toarray(), values)
+        np.testing.assert_array_equal(
+            open_cells(values, Request(needs_sizes=True)).table().counts.toarray(), values
+        )
 
 
 @pytest.mark.parametrize("how", SMOOTHED)
@@ -212,7 +215,12 @@ def test_no_layer_of_scvelos_example_passes_for_counts(shared, layer):
 
 def test_every_real_set_and_each_of_its_types_and_batches_is_accepted(shared):
     for path in (shared / "data").glob("[cdm]*/**/*.h5ad"):
-        cells = open_cells(path, Request(features="peaks" if "peaks" in path.name else "genes"))
+        cells = open_cells(
+            path,
+            Request(
+                features="peaks" if "peaks" in path.name else "genes", needs_sizes="atac" not in path.name
+            ),
+        )
         counts = cells.table().counts
         for key in {"cell_type", "batch"} & set(cells.obs):
             for rows in cells.obs.groupby(key, observed=True).indices.values():

@@ -81,7 +81,7 @@ def find_doublets(
         raise InputError("give the expected rate with --expected-rate, not as a parameter")
     method = settings.chosen("detector")
     with progress("Reading"):
-        cells = open_cells(given, settings.request(batch_key))
+        cells = open_cells(given, replace(settings.request(batch_key), needs_sizes=True))
         captures, notes = split_captures(cells, batch_key, single=single)
     template = CaptureJob(cells.selection, None, method, rate, int(settings.seed), settings.cores, with_maps)
     with cells.explained():

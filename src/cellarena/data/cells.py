@@ -49,13 +49,14 @@ class Selection:
     features: Ints | None
     genes: np.ndarray
     is_rna: bool = True
+    needs_sizes: bool = False
 
     def counts(self, rows: Ints | None = None) -> Counts:
         with reading(self.origin):
             surveyed = canonical(read_rows(self.matrix, rows))
             if self.features is not None:  # antibodies beside the genes are often normalised
                 surveyed = canonical(take_genes(surveyed.counts, self.features))
-            if problem := why_not_counts(surveyed, is_rna=self.is_rna):
+            if problem := why_not_counts(surveyed, is_rna=self.is_rna, needs_sizes=self.needs_sizes):
                 raise NotCounts(f"the matrix {problem}; raw counts are needed")
             check_filtered(surveyed.counts)
             return surveyed.counts
@@ -102,7 +103,9 @@ class Cells:
             features, notes = chosen_features(var, request.features)
             genes = np.array(var.index if features is None else var.index[features], str)
             others = {name: other for name, (other, _) in matrices.items()}
-            selection = Selection(origin, matrix, features, genes, request.features == "genes")
+            selection = Selection(
+                origin, matrix, features, genes, request.features == "genes", request.needs_sizes
+            )
             return cls(content, selection, name, var, content.notes + notes, others)
 
     @property

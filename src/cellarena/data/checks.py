@@ -22,7 +22,7 @@ _INVERSES: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
-def why_not_counts(surveyed: Surveyed, *, is_rna: bool = True) -> str | None:
+def why_not_counts(surveyed: Surveyed, *, is_rna: bool = True, needs_sizes: bool = True) -> str | None:
     """What was seen, as it would follow "the matrix". Fractions pass if ambient-RNA correction explains them."""
     counts = surveyed.counts
     if surveyed.whole:
@@ -36,7 +36,7 @@ def why_not_counts(surveyed: Surveyed, *, is_rna: bool = True) -> str | None:
         return f"holds fractional values up to {counts.data.max():.3g} that look {look}"
     if (is_rna or not surveyed.whole) and _is_smoothed(counts, whole=surveyed.whole):
         return "looks smoothed or imputed: its cells vary far less than counted molecules do"
-    if is_rna and (total := _common_total(counts)):
+    if needs_sizes and (total := _common_total(counts)):
         return (
             f"looks corrected to one depth, as by SCTransform or downsampling: every cell has about the same "
             f"total ({total:,.0f})"

@@ -22,6 +22,8 @@ class Request:
     """Further names of a table's columns that describe the cells, even where they hold numbers."""
     layer_is_optional: bool = False
     """Whether the main matrix stands in where there is no such layer."""
+    needs_sizes: bool = False
+    """Whether the cells' totals must be as they were counted. They show doublets, and do not change a cell's type."""
 
 
 @dataclass(frozen=True, eq=False)
