@@ -16,6 +16,7 @@ from cellarena.base.arrays import Floats
 )
 def markers(given: Transfer, *, seed: int, power: float = 0.3) -> Floats:
     """Naive Bayes: a type's gene activity is the query's mean times a power of the type's RNA enrichment."""
+    assert given.activity is not None
     logs = power * enrichment(given.reference.T @ given.memberships)
     background = np.asarray(given.activity.mean(axis=0)).ravel() + 1e-12
     scores = given.activity @ (logs - np.log(background @ np.exp(logs) / background.sum()))
