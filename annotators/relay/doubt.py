@@ -15,7 +15,7 @@ from .evidence import Contrast, Evidence
 from .markers import Markers
 
 # Each type may have an unlisted relative of this share, which weighs most against a rare type.
-_RELATIVE_SHARE, _LEAST_DISSENT = 0.025, 0.1
+_RELATIVE_SHARE, _LEAST_DISSENT = 0.045, 0.1
 _STRANGER_SUPPORT = 0.3
 _CELL_SPREAD, _TYPE_SPREAD, _NOISE = 0.2, 0.25, 0.02
 _CELL_WEIGHT, _TYPE_WEIGHT = 1.5, 2
