@@ -190,6 +190,27 @@ def test_a_reference_that_does_not_fit_is_refused_unless_forced(given, method):
     assert annotate(reference, "kind", activity, method, check_fit=False)["predicted_label"].notna().all()
 
 
+def test_the_command_refuses_such_a_reference_and_its_remedy_works(given, workspace):
+    given["reference"].var_names = given["reference"].var_names[::-1]
+    for name in ("reference", "activity"):
+        given[name].write_h5ad(workspace.folder / f"{name}.h5ad")
+    command = [
+        "annotate",
+        "--reference",
+        "reference.h5ad",
+        "--activity",
+        "activity.h5ad",
+        "--label-key",
+        "kind",
+        "-o",
+        "out.csv",
+    ]
+    refused = workspace.run(*command)
+    assert (refused.returncode, "--no-check-fit" in refused.stdout) == (2, True)
+    assert not (workspace.folder / "out.csv").exists()
+    assert workspace.run(*command, "--no-check-fit").returncode == 0
+
+
 @pytest.fixture(scope="module")
 def tissue(shared):
     return lambda name: anndata.read_h5ad(shared / f"data/celltypes/{name}.h5ad")

@@ -121,6 +121,17 @@ def test_a_difference_between_samples_keeps_its_fold(population, column, samples
     assert any(own.startswith(note) for own in found.attrs["notes"])
 
 
+def test_the_command_takes_the_samples_from_its_batch_key(population, workspace):
+    counts, odd = population.counts.toarray(), np.arange(800) % 2 == 1
+    genes, data = thin(counts, odd, np.random.default_rng(1)), anndata.AnnData(counts)
+    data.obs["leiden"] = odd.astype(int)  # a name that is not taken for samples unasked
+    data.write_h5ad(workspace.folder / "in.h5ad")
+    run = workspace.run("impute", "in.h5ad", "--batch-key", "leiden", "-o", "out.h5ad")
+    assert run.returncode == 0, run.stdout
+    found = anndata.read_h5ad(workspace.folder / "out.h5ad").layers["imputed"]
+    assert 0.8 < fold_kept(found, counts, genes, ~odd, odd) < 1.2
+
+
 def test_a_difference_in_one_type_stays_there(population):
     counts, second = population.counts.toarray(), np.arange(800) % 2 == 1
     inside = population.cell_type == np.bincount(population.cell_type).argmax()
