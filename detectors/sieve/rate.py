@@ -48,8 +48,11 @@ class Reading:
 def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     """`log_odds` are the calibrated `full` scores."""
     ceiling, reach, above = _ceiling(seen.scores, log_odds)
-    distinct = float(np.interp(reach, _DISTINCT, (0, 1))) ** 2
+    mixed = ceiling * reach * len(seen.surplus)  # among a few dozen, a long reach comes by chance
+    distinct = float(np.interp(reach, _DISTINCT, (0, 1)) ** 2 * np.interp(mixed, (60, 110), (0, 1)))
     plateau = _plateau(above * len(seen.surplus), reach) * (ceiling < _LIMITS[1])
+    cliff = _cliff(above, len(seen.surplus))
+    gap = max(_PROOF[1] * distinct, _WORTH_OF_A_PLATEAU * plateau)
 
     # Of the thresholds up to that one, take that at which the sizes speak most clearly.
     beyond = np.append(0, seen.surplus[np.argsort(-seen.scores.real)] - _SURPLUS_OF_CHANCE)
@@ -68,10 +71,10 @@ def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     confirmed = float(np.clip(confirmed, 0, 1))
 
     # They also make triplets, which crowd the real doublets out of the highest scores.
-    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * max(distinct, plateau))
-    proof = np.interp(
-        near_best(errors, merit) + max(_PROOF[1] * distinct, _WORTH_OF_A_PLATEAU * plateau), _PROOF, (0, 1)
-    )
+    estimate = max(min(level / (1 - level), ceiling) * confirmed, ceiling * max(distinct, plateau, cliff))
+    sizes = near_best(errors, merit)
+    # Behind a cliff it is enough that the droplets are no smaller than cells.
+    proof = max(np.interp(sizes + gap, _PROOF, (0, 1)), cliff * np.interp(sizes, (-0.5, 1), (0, 1)))
     return Reading(ceiling, estimate, max(estimate, confirmed * _ceiling(full, log_odds)[0]), float(proof))
 
 
@@ -80,10 +83,27 @@ def _ceiling(scores: Scores, log_odds: Floats) -> tuple[float, float, Floats]:
     ceiling = 0.3
     for _ in range(_ROUNDS):  # from above, since too low a rate confirms itself
         above = share_above(scores, 1 - posterior(log_odds, ceiling))
-        # Read where droplets begin to come over twice as fast as doublets at this rate explain.
-        merit = SENSITIVITIES - above / (min(2.25 * ceiling, ceiling + 0.3) + 5 / len(scores.real))
+        merit = SENSITIVITIES - above / (_too_fast(ceiling) + 5 / len(scores.real))
         ceiling = float(np.clip(near_best(above / SENSITIVITIES, merit), *_LIMITS))
     return ceiling, near_best(SENSITIVITIES, merit), above
+
+
+def _too_fast(rate: float) -> float:
+    """Once droplets come at this pace, for each unit of sensitivity, most of them are singlets."""
+    return min(2.25 * rate, rate + 0.3)
+
+
+def _cliff(above: Floats, droplets: int) -> float:
+    """From 0 to 1: whether singlets come all at once. In a continuum their pace grows half as fast."""
+    level = float(np.interp(0.35, SENSITIVITIES, above)) / 0.35
+    if not 0 < level < 0.25:
+        return 0
+    paces = _too_fast(level) + 5 / droplets, 0.9
+    start, end = (near_best(SENSITIVITIES, SENSITIVITIES - above / pace) for pace in paces)
+    width = (end - start) / max(np.log(paces[1] / paces[0]), 0.1)
+    return float(
+        np.interp(width, (0.095, 0.125), (1, 0)) * np.interp(level * start * droplets, (10, 20), (0, 1))
+    )
 
 
 def _plateau(counts: Floats, reach: float) -> float:

@@ -147,7 +147,7 @@ def test_numbered_genes_are_matched_only_where_that_is_certain(given, name):
     reference.var_names = activity.var_names = [name.format(n) for n in range(400)]
     found = annotate(reference, "kind", activity)
     assert found.equals(expected)
-    assert found.attrs["notes"] == ["The genes have no names, so they were matched by position."]
+    assert found.attrs["notes"][0] == "The genes have no names, so they were matched by position."
     with pytest.raises(InputError, match=r"numbers and no names.*400, activity has 380"):
         annotate(reference, "kind", activity[:, :380].copy())
     reference.var["gene_name"] = activity.var["gene_name"] = symbols

@@ -42,6 +42,12 @@ def test_one_lineage_and_shallow_nuclei_get_few_calls(shared, file, column, patt
     assert "expected rate decided" in caplog.text
 
 
+def test_small_samples_of_one_lineage_prove_no_rate(shared):
+    cells = anndata.read_h5ad(shared / "data/celltypes/zheng_sorted.h5ad")
+    counts, rng = cells.X[(cells.obs["cell_type"] == "CD34+").to_numpy()], np.random.default_rng(0)
+    assert max(called(counts[rng.permutation(687)[:300]]).mean() for _ in range(6)) <= 0.05
+
+
 def test_a_continuum_between_real_profiles_gets_few_calls(shared):
     assert called(misleading.continuum(tissue(shared, "baron_mouse"), 2000, seed=0).counts).mean() <= 0.05
 

@@ -20,7 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*[Zz]arr")
 COMMANDS = {
     "detect": "detect in.h5ad --method lsize",
     "impute": "impute in.h5ad --method no_imputation",
-    "annotate": "annotate --reference ref.h5ad --label-key kind --activity in.h5ad --method most_common",
+    "annotate": "annotate --reference ref.h5ad --label-key kind --activity in.h5ad --method most_common "
+    "--no-check-fit",  # the labels are arbitrary
 }
 SAVING_AGAIN = """
 import anndata, numpy as np

@@ -144,7 +144,9 @@ def _is_a_library_loading() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame:
         code = frame.f_code
-        is_import = code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+        # A program's own top level, such as a worker's of pytest-xdist, is not imported by anything.
+        caller = frame.f_back.f_code.co_filename if frame.f_back else ""
+        is_import = code.co_name == "<module>" and caller.startswith("<frozen importlib")
         if is_import and is_installed_file(code.co_filename):
             return True
         frame = frame.f_back
