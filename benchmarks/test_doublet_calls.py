@@ -22,8 +22,9 @@ def test_doublet_calls(trial: Trial, detector: Method) -> None:
         crowded = trial.cached(
             misleading.with_ambient, capture, misleading.ambient_sizes(capture, seed), seed
         )
-        after, before = _calls(trial, crowded)[: len(capture.is_doublet)].sum(), _calls(trial, capture).sum()
-        trial.record(call_drift=abs(after - before) / max(before, trial.settings["fewest_calls"]))
+        after, before = _calls(trial, crowded)[: len(capture.is_doublet)], _calls(trial, capture)
+        added = (after.astype(int) - before) / max(before.sum(), trial.settings["fewest_calls"])
+        trial.record(call_drift=abs(added.sum()), false_calls_added=added[~capture.is_doublet].sum())
     else:
         capture = with_true_rate(capture) if kind == "true rate" else capture
         found, truth = trial.run(detector, capture), capture.is_doublet

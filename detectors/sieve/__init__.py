@@ -71,7 +71,7 @@ def sieve(
         pool = make_pool(genes, max(_FEWEST_DOUBLETS, 2 * genes.shape[0]), thinning, rng)
         scores = gather_evidence(pool, recipe, rng)
         log_odds = calibrated(scores)
-        reading = read_rate(measure_mixedness(genes, sizes[cells], rng), scores, log_odds)
+        reading = read_rate(lambda: measure_mixedness(genes, sizes[cells], rng), scores, log_odds)
 
     expected = loading_rate(len(cells)) if expected_rate is None else expected_rate
     if rate_is_known:

@@ -5,6 +5,7 @@ a second, independent witness: a doublet holds more RNA than a cell, and a cell 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,18 @@ class Mixedness:
     """Of a sample of the droplets. Parents are numbered among all."""
     surplus: Floats
     """A droplet's log size over that of the mean parent of the artificial doublets nearest to it."""
+    looks: int = 1
+    """How often each droplet is here, thinned anew."""
+
+    @property
+    def droplets(self) -> int:
+        return len(self.surplus) // self.looks
+
+
+def pooled(looks: Sequence[Mixedness]) -> Mixedness:
+    parts = ((own.scores.real, own.scores.artificial, own.scores.parents, own.surplus) for own in looks)
+    real, artificial, parents, surplus = map(np.concatenate, zip(*parts, strict=True))
+    return Mixedness(Scores(real, artificial, parents), surplus, len(looks))
 
 
 def measure_mixedness(genes: Counts, sizes: Floats, rng: np.random.Generator) -> Mixedness:

@@ -5,6 +5,7 @@ doublets included. So (share of droplets above it) / q is the rate, if no single
 many do, and the ratio is only a ceiling. How much of it is doublets shows in the size of those droplets.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +15,11 @@ from cellarena.doublets.capture import expected_rate
 
 from .calls import SENSITIVITIES, near_best, posterior, share_above
 from .evidence import Scores
-from .mixedness import Mixedness
+from .mixedness import Mixedness, pooled
 
 _LIMITS = (1e-4, 0.4)
 _ROUNDS = 6
+_DROPLETS_TO_LOOK_AT, _MOST_LOOKS, _WORTH_MORE_LOOKS = 6000, 5, 0.02
 _LOWEST_READING = 0.3
 """Below this sensitivity, triplets are most of the artificial doublets."""
 _DAMAGED = 0.1
@@ -45,20 +47,28 @@ class Reading:
     """From 0 to 1: how sure it is that the confirmed droplets are doublets."""
 
 
-def read_rate(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
-    """`log_odds` are the calibrated `full` scores."""
+def read_rate(look: Callable[[], Mixedness], full: Scores, log_odds: Floats) -> Reading:
+    """`log_odds` are the calibrated `full` scores. Where few droplets may prove much, one thinning must not decide."""
+    reading = _read(first := look(), full, log_odds)
+    more = min(_DROPLETS_TO_LOOK_AT // first.droplets, _MOST_LOOKS) - 1
+    if more > 0 and reading.hint > _WORTH_MORE_LOOKS:
+        return _read(pooled([first, *(look() for _ in range(more))]), full, log_odds)
+    return reading
+
+
+def _read(seen: Mixedness, full: Scores, log_odds: Floats) -> Reading:
     ceiling, reach, above = _ceiling(seen.scores, log_odds)
-    mixed = ceiling * reach * len(seen.surplus)  # among a few dozen, a long reach comes by chance
+    mixed = ceiling * reach * seen.droplets  # among a few dozen, a long reach comes by chance
     distinct = float(np.interp(reach, _DISTINCT, (0, 1)) ** 2 * np.interp(mixed, (60, 110), (0, 1)))
-    plateau = _plateau(above * len(seen.surplus), reach) * (ceiling < _LIMITS[1])
-    cliff = _cliff(above, len(seen.surplus))
+    plateau = _plateau(above * seen.droplets, reach) * (ceiling < _LIMITS[1])
+    cliff = _cliff(above, seen.droplets)
     gap = max(_PROOF[1] * distinct, _WORTH_OF_A_PLATEAU * plateau)
 
     # Of the thresholds up to that one, take that at which the sizes speak most clearly.
     beyond = np.append(0, seen.surplus[np.argsort(-seen.scores.real)] - _SURPLUS_OF_CHANCE)
     counts = np.rint(above * len(seen.surplus)).astype(int)
     sums = np.cumsum(beyond)[counts]
-    errors = sums / np.sqrt(np.cumsum(beyond**2)[counts] + 0.1)
+    errors = sums / np.sqrt(seen.looks * (np.cumsum(beyond**2)[counts] + 0.1))
     merit = np.where(
         (SENSITIVITIES >= _LOWEST_READING) & (max(reach, _LOWEST_READING + 0.05) >= SENSITIVITIES),
         errors / 10,
@@ -83,7 +93,7 @@ def _ceiling(scores: Scores, log_odds: Floats) -> tuple[float, float, Floats]:
     ceiling = 0.3
     for _ in range(_ROUNDS):  # from above, since too low a rate confirms itself
         above = share_above(scores, 1 - posterior(log_odds, ceiling))
-        merit = SENSITIVITIES - above / (_too_fast(ceiling) + 5 / len(scores.real))
+        merit = SENSITIVITIES - above / (_too_fast(ceiling) + 5 / min(len(scores.real), len(log_odds)))
         ceiling = float(np.clip(near_best(above / SENSITIVITIES, merit), *_LIMITS))
     return ceiling, near_best(SENSITIVITIES, merit), above
 
@@ -102,7 +112,7 @@ def _cliff(above: Floats, droplets: int) -> float:
     start, end = (near_best(SENSITIVITIES, SENSITIVITIES - above / pace) for pace in paces)
     width = (end - start) / max(np.log(paces[1] / paces[0]), 0.1)
     return float(
-        np.interp(width, (0.095, 0.125), (1, 0)) * np.interp(level * start * droplets, (10, 20), (0, 1))
+        np.interp(width, (0.115, 0.145), (1, 0)) * np.interp(level * start * droplets, (10, 20), (0, 1))
     )
 
 
