@@ -31,6 +31,7 @@ def _learn(given: Transfer, *, seed: int, rounds: int = 4) -> tuple[Floats, Labe
     uses=["activity", "peaks", "bridge"],
     grid={"rounds": [2, 4, 8]},
     cost=0.3,
+    citation="cellarena",
     designed_on=_DESIGNED_ON,
 )
 def relay(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
@@ -44,7 +45,7 @@ def relay(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
     return everyone
 
 
-@annotator(in_blocks=_learn, needs=["activity"], cost=0.3, designed_on=_DESIGNED_ON)
+@annotator(in_blocks=_learn, needs=["activity"], cost=0.3, citation="cellarena", designed_on=_DESIGNED_ON)
 def relay_activity(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
     """relay with gene activity alone, which is all that most rivals get."""
     return relay(given, seed=seed, rounds=rounds)

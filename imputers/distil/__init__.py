@@ -76,6 +76,7 @@ def fit(cells: CountSource, *, seed: int, neighbours: int, components: int) -> M
     returns="counts",
     grid={"neighbours": [10, 15, 30], "components": [15, 30, 50]},
     cost=0.8,
+    citation="cellarena",
     designed_on=DESIGN_DATA,
     keeps_samples=True,
     by_gene=fit,

@@ -14,6 +14,7 @@ from .model import factorise
     returns="log",
     grid={"sweeps": [3, 6, 12]},
     cost=0.15,
+    citation="cellarena",
     designed_on=DESIGN_DATA,
 )
 def lowrank(observed: Observed, *, seed: int, sweeps: int = 6) -> Floats:

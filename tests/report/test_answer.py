@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cellarena.cli.main import app
-from cellarena.report.advice import advice
+from cellarena.report.advice import advice, advice_table
 from cellarena.report.board import boards_by_task
 from cellarena.report.criteria import criteria
 from cellarena.report.drawing.marks import CUT_INTERVAL
@@ -19,7 +19,7 @@ from cellarena.results.record import Record
 from cellarena.results.store import Results, write_definition, write_record
 
 EXPERIMENTS = study_experiments()
-CONTROLS = ("no_imputation", "type_means", "random", "oracle")
+CONTROLS = ("no_imputation", "contaminated", "type_means", "random", "oracle")
 
 
 def records(name, means, *, step=0.01, **fields):
@@ -64,6 +64,28 @@ def test_the_advice_names_harm_and_advises_nothing_where_that_is_better(has_purp
     ]  # fmt: skip
     assert "(ARI 0.300 against 0.600)" in found["accuracy"].warning
     assert ("ARI" in found["molecular"].warning, found["de"].warning) == (False, "")
+
+
+@pytest.mark.parametrize(("sets", "use"), [(5, "a (for this alone)"), (1, "a")])
+def test_harm_in_one_run_is_named_but_changes_no_advice(sets, use):
+    harmed = records("doublet_hvg", {"a": 0.5, "contaminated": 0.8})
+    found = results(records("doublet_real", {"a": 0.7, "b": 0.5}), harmed[:sets], harmed[5 : 5 + sets])
+    _, choice, _, why = advice_table("", boards_by_task(found)["detector"]).rows[0]
+    assert (choice, "Beware: a does worse" in why, "in one run only" in why) == (use, True, sets == 1)
+
+
+def test_a_warning_names_the_tied_rivals_that_were_tried_and_do_no_harm():
+    means = {"harsh": 0.1, "gentle": 0.1001, "rough": 0.1002, "untried": 0.1003}
+    tied = [
+        replace(own, metrics={"deviance": own.metrics["deviance"] + 0.02 * ((index + index // 5) % 5)})
+        for index, own in enumerate(records("imputation_molecular", means))
+    ]
+    found = results(
+        tied, records("imputation_de", {"harsh": 0.3, "gentle": 0.6, "rough": 0.3, "no_imputation": 0.6})
+    )
+    own = next(advice(boards_by_task(found)["imputer"]))
+    assert "barely ahead of the next" in own.verdict
+    assert own.warning.endswith("No such harm shows with gentle, which cannot be told from it here.")
 
 
 def test_equal_methods_are_no_clear_lead():

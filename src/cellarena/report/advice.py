@@ -19,6 +19,16 @@ HOW_SURE = (
 
 
 @dataclass(frozen=True)
+class Harm:
+    """An experiment in which a method does worse than doing nothing."""
+
+    board: Board
+    text: str
+    is_repeated: bool
+    """Seen on several data sets or seeds. One run proves nothing, so it is named but changes no advice."""
+
+
+@dataclass(frozen=True)
 class Advice:
     """What one ranking says. `related` are the boards of its task, where its winner may do harm."""
 
@@ -101,14 +111,22 @@ class Advice:
             else f"{mean} {metric} of {shown(first.mean)}"
         )
         if not others:
-            text = f"{first.method} has {value}, and no rival has a result on every case."
+            rivals = "has a result on every case" if contest.lacking else "ran"
+            text = f"{first.method} has {value}, and no rival {rivals}."
         elif len(self.best) > 1:
             text = f"{_some(self.best)} do equally well, with {value}."
         elif contest.untested:
             text = f"{first.method} has {value}, and the next best, {others[0].method}, has {shown(others[0].mean)}."
         elif self.tied:
-            text = f"{first.method} does best, with {value} against {shown(others[0].mean)} for the next, "
-            text += f"but cannot be told from {_some(self.tied)}."
+            second = shown(others[0].mean)
+            margin = (
+                ", barely ahead of the next"
+                if second == shown(first.mean)
+                else f" against {second} for the next"
+            )
+            text = (
+                f"{first.method} does best, with {value}{margin}, but cannot be told from {_some(self.tied)}."
+            )
         else:
             text = (
                 f"{first.method} has {value}, clearly ahead of {others[0].method} at {shown(others[0].mean)}."
@@ -123,13 +141,29 @@ class Advice:
         return text + self._design(first.method)
 
     @cached_property
-    def warning(self) -> str:
-        """Where the method that it advises does worse than doing nothing."""
+    def harms(self) -> list[Harm]:
+        """Of the method that it advises."""
         if not self.rivals or not self.choice.startswith(first := self.rivals[0].method):
+            return []
+        return self._harms_of(first)
+
+    @cached_property
+    def warning(self) -> str:
+        if not self.harms:
             return ""
+        places = "; ".join(harm.text for harm in self.harms)
+        text = f"Beware: {self.rivals[0].method} does worse than doing nothing in {places}."
+        if repeated := [Contest(harm.board) for harm in self.harms if harm.is_repeated]:
+            tried = [method for method in self.tied if all(own.has_every_case(method) for own in repeated)]
+            if harmless := [method for method in tried if not self._harms_of(method)]:
+                text += (
+                    f" No such harm shows with {_some(harmless, 'or')}, which cannot be told from it here."
+                )
+        return text
+
+    def _harms_of(self, method: str) -> list[Harm]:
         others = [board for board in self.related if board.experiment.name != self.board.experiment.name]
-        harms = [harm for board in _best_data(others) if (harm := _harm(board, first))]
-        return f"Beware: {first} does worse than doing nothing in {'; '.join(harms)}." if harms else ""
+        return [harm for board in _best_data(others) if (harm := _harm(board, method))]
 
     def _design(self, method: str) -> str:
         designed = {
@@ -174,9 +208,9 @@ def advice_table(title: str, boards: Sequence[Board]) -> Table:
     rows: list[list[Cell]] = [
         [
             own.purpose,
-            own.choice + " (for this alone)" * bool(own.warning),
+            own.choice + " (for this alone)" * any(harm.is_repeated for harm in own.harms),
             sentence(own.certainty),
-            f"{own.warning} {own.verdict}".strip(),
+            f"{own.verdict}\n{own.warning}".strip(),
         ]
         for own in advice(boards)
     ]
@@ -207,7 +241,7 @@ def _is_better(contest: Contest, first: str, second: str) -> bool:
     return contest.board.experiment.sign(contest.metric) * (ours - theirs) > 0
 
 
-def _harm(board: Board, method: str) -> str | None:
+def _harm(board: Board, method: str) -> Harm | None:
     contest = Contest(board)
     if not (nothing := _doing_nothing(contest)) or not contest.has_every_case(method):
         return None
@@ -218,4 +252,5 @@ def _harm(board: Board, method: str) -> str | None:
     ):
         return None
     values = f"{spoken(contest.metric)} {shown(own)} against {shown(without)}"
-    return f"“{board.experiment.title}” ({values}{', simulated' * board.simulated})"
+    values += ", simulated" * board.simulated + ", in one run only" * bool(contest.untested)
+    return Harm(board, f"“{board.experiment.title}” ({values})", not contest.untested)

@@ -73,9 +73,8 @@ def basis(contest: Contest) -> str:
 
 def without_coverage(contest: Contest) -> Iterator[str]:
     """A mean over other cases stands only beside the leader's on those very cases."""
-    controls = {record.method for record in contest.board.records if record.role == "control"}
-    for method in contest.order:
-        if method in controls or method in contest.rivals or not (own := contest.values.get(method)):
+    for method in contest.lacking:
+        if not (own := contest.values.get(method)):
             continue
         text = f"{method} has no rank, as it has only {len(own)} of the board's cases. "
         text += f"Its mean on them is {shown(contest.mean(own))}"

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from cellarena.plugins.tasks import KINDS
-from cellarena.report.board import Board, boards_by_task, joined_inputs, plugin_of
+from cellarena.report.board import DOING_NOTHING, Board, boards_by_task, joined_inputs, plugin_of
 from cellarena.report.criteria import Criterion, criteria
 from cellarena.report.declared import resolved
 from cellarena.report.drawing.panel import Palette, Panel
@@ -25,9 +25,9 @@ _OF_DROPLETS = (
 )
 _SUMMARY = (
     "The larger a dot, the more of the other methods have a worse mean there. A ring marks the best of the choices "
-    "that you have, and doing nothing is one of them. Neither is a test. Controls are grey. Columns about accuracy are "
-    "named in blue, and those about cost and steadiness in black. A gap is a method that did not take part in that "
-    "experiment, or lacks some of its cases; the experiment's own figures say why."
+    "that you have. Neither is a test. Controls are grey. Columns about accuracy are named in blue, and those about "
+    "cost and steadiness in black. A gap is a method that did not take part in that experiment, or lacks some of its "
+    "cases; the experiment's own figures say why."
 )
 
 
@@ -75,7 +75,13 @@ class TaskFigures:
     def summary(self) -> Iterator[Plate]:
         if len(self.criteria) > 1:
             title = marked(f"{self.title} over many criteria", all(own.simulated for own in self.criteria))
-            yield Plate(title, [summary_panel(self.criteria, self.summarised, self.palette)], _SUMMARY)
+            nothing = [
+                f"The row {control} is doing nothing, which is one of your choices."
+                for control in self.summarised
+                if control in DOING_NOTHING
+            ]
+            panel = summary_panel(self.criteria, self.summarised, self.palette)
+            yield Plate(title, [panel], " ".join([_SUMMARY, *nothing]))
 
     def ranking(self, board: Board, side: Board) -> Plate:
         """`side` is one of `split_by_input(board)`."""

@@ -93,6 +93,11 @@ class Contest:
         return [method for method in self.order if method in self._units and method not in self._controls]
 
     @property
+    def lacking(self) -> list[str]:
+        """Those that would compete, but lack cases."""
+        return [method for method in self.order if method not in self._units and method not in self._controls]
+
+    @property
     def units(self) -> str:
         several = len(self.datasets) != 1
         return (

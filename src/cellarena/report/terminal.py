@@ -77,11 +77,7 @@ def _short_ranking(advice: Advice, colour: bool) -> str:
         contest.untested
     )
     lines = _in_columns([own for own in contest.standings() if own.method in contest.rivals])
-    roles = {record.method: record.role for record in board.records}
-    unranked = [
-        method for method in contest.order if method not in contest.rivals and roles[method] != "control"
-    ]
-    lines += [f"  No rank, for lack of results: {', '.join(unranked)}"] * bool(unranked)
+    lines += [f"  No rank, for lack of results: {', '.join(contest.lacking)}"] * bool(contest.lacking)
     heading = terminal_text(title).replace("\n", " ")
     return (
         (f"\x1b[1m{heading}\x1b[0m\n" if colour else f"{heading}\n")

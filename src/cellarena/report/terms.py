@@ -81,6 +81,11 @@ TERMS = (
         "deviance",
         "How badly predicted counts fit the molecules that were held out, by the Poisson law. It is 0 at best.",
     ),
+    Term(
+        "fold kept",
+        "The share of a planted fourfold difference between two samples that is left after imputation. It is 1 if "
+        "all of it is left, and 0.25 if the samples have become equal.",
+    ),
     Term("MSE", "The mean of the squared errors. It is 0 at best."),
     Term(
         "ARI",

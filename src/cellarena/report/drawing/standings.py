@@ -138,8 +138,11 @@ def _name_points(axes: Axes, points: dict[str, tuple[float, float]], palette: Pa
     taken = [Bbox.from_bounds(x - 4, y - 4, 8, 8) for x, y in places]
     for (method, point), (x, y) in zip(points.items(), places, strict=True):
         width, height = text_width([method]) * 8 / FONT_POINTS, 8
-        offsets = [(6, 0), (-6 - width, 0), (-width / 2, 9), (-width / 2, -9)]
-        offsets += [(side, rise) for rise in (8, -8, 16, -16, 25, -25) for side in (7, -7 - width)]
+        # Away from the closest point first, or the names of two close points would change places.
+        closest = places[np.argsort(np.hypot(*(places - (x, y)).T))[:2][-1]]
+        away = 1 if y >= closest[1] else -1
+        offsets = [(6, 0), (-6 - width, 0), (-width / 2, 9 * away)]
+        offsets += [(side, rise * away) for rise in (8, 16, -8, -16, 25, -25) for side in (7, -7 - width)]
         boxes = [Bbox.from_bounds(x + dx, y + dy - height / 2, width, height) for dx, dy in offsets]
         clashes = [
             box.count_overlaps(taken) + 2 * (box.x0 < frame.x0 or box.x1 > frame.x1 + 15 or box.y0 < frame.y0)

@@ -45,7 +45,7 @@ def panels(
     yield finished(
         heat_table(values, methods, names, spoken(metric), colours, texts=texts, key=ends),
         f"{metric} by {by}",
-        f"A cell is a method's mean {spoken(metric)}, coloured as the key shows.",
+        f"Each number is a method's mean {spoken(metric)}, coloured as the key shows.",
         "A mean with * leaves out that method's failed runs." * ("*" in written),
         "A dash is no result." * ("-" in texts.values()),
         "In brackets is the published value for the same data set." * ("(" in written),

@@ -9,8 +9,8 @@ from cellarena.report.droplets import PARENT_CLASSES, SIZE_CLASSES, scored_captu
 from cellarena.report.table import listed
 
 _READING = (
-    "Every method calls as many droplets as there are labelled doublets, with the first seed. A cell is the share of "
-    "such doublets that it then misses, pooled over the data sets; their number is in brackets."
+    "Every method calls as many droplets as there are labelled doublets, with the first seed. A percentage is the "
+    "share of such doublets that it then misses, pooled over the data sets; their number is in brackets."
 )
 _SIZE = "Size is a doublet's molecules against those of the median singlet."
 _INFERRED = (

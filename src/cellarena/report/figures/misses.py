@@ -40,5 +40,5 @@ def panels(board: Board, _: Palette, *, metric: str, truth: str, by: str) -> Ite
                 key=("too few", "too many"),
             ),
             f"{metric}, {title}",
-            f"A cell is the mean number of {spoken(metric)}. White is right, red is too many and blue too few.",
+            f"Each square gives the mean number of {spoken(metric)}. White is right, red is too many and blue too few.",
         )

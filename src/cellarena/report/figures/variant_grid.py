@@ -43,7 +43,7 @@ def panels(
             yield finished(
                 axes,
                 f"{metric} by {along} and {across}",
-                f"A cell is the mean of one version of {method}, coloured as the key shows.",
+                f"Each number is the mean of one version of {method}, coloured as the key shows.",
                 "A dash is a version that has no result in this run."
                 * (len(known) < len(levels) * len(others)),
             )

@@ -121,6 +121,7 @@ def _experiment(task: TaskFigures, board: Board) -> Section:
     blocks.append(Remark(f"To run it alone, give -k {experiment.name}.{holding}"))
     blocks += [Remark(line, "alarm") for line in (*broken(board), *problems(board, "failed"))]
     blocks += map(Remark, problems(board, "skipped"))
+    blocks.append(Folded("What the controls are", list(_controls(board))))
     blocks += map(_drawn, task.figures(board))
     blocks.append(Folded("Sanity bounds that this run cannot judge", [*map(Remark, unjudged(board))]))
     tables = [
@@ -130,6 +131,11 @@ def _experiment(task: TaskFigures, board: Board) -> Section:
     blocks.append(Folded(f"Ranking and tables ({len(tables)})", tables))
     anchor, tag = experiment.name + "-simulated" * board.simulated, "simulated" * board.simulated
     return Section(anchor, sentence(experiment.title), blocks, tag=tag, palette=task.palette)
+
+
+def _controls(board: Board) -> Iterator[Table]:
+    if found := {record.method: record.description for record in board.records if record.role == "control"}:
+        yield Table("", ["method", "what it gives"], sorted(found.items()), wraps=True)
 
 
 def _drawn(plate: Plate) -> Block:
