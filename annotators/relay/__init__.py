@@ -31,11 +31,10 @@ def _learn(given: Transfer, *, seed: int, rounds: int = 4) -> tuple[Floats, Labe
     uses=["activity", "peaks", "bridge"],
     grid={"rounds": [2, 4, 8]},
     cost=0.3,
-    citation="cellarena",
     designed_on=_DESIGNED_ON,
 )
 def relay(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
-    """Marker genes, and any bridge, start a mixture model of the peaks that the query then refines."""
+    """Our own: marker genes, and any bridge, start a mixture model of the peaks that the query then refines."""
     if given.query_cells <= MOST_CELLS_TO_LEARN_FROM:
         return _learn(given, seed=seed, rounds=rounds)[0]
     rows = np.random.default_rng(seed).permutation(given.query_cells)[:MOST_CELLS_TO_LEARN_FROM]
@@ -45,7 +44,7 @@ def relay(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
     return everyone
 
 
-@annotator(in_blocks=_learn, needs=["activity"], cost=0.3, citation="cellarena", designed_on=_DESIGNED_ON)
+@annotator(in_blocks=_learn, needs=["activity"], cost=0.3, designed_on=_DESIGNED_ON)
 def relay_activity(given: Transfer, *, seed: int, rounds: int = 4) -> Floats:
     """relay with gene activity alone, which is all that most rivals get."""
     return relay(given, seed=seed, rounds=rounds)

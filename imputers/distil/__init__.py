@@ -76,13 +76,12 @@ def fit(cells: CountSource, *, seed: int, neighbours: int, components: int) -> M
     returns="counts",
     grid={"neighbours": [10, 15, 30], "components": [15, 30, 50]},
     cost=0.8,
-    citation="cellarena",
     designed_on=DESIGN_DATA,
     keeps_samples=True,
     by_gene=fit,
 )
 def distil(observed: Observed, *, seed: int, neighbours: int = 15, components: int = 30) -> Floats:
-    """Each count shrunk to what similar cells of its sample have, as far as its gene's noise warrants."""
+    """Our own: each count shrunk to what similar cells of its sample have, as far as its gene's noise warrants."""
     return all_genes(fit(observed, seed=seed, neighbours=neighbours, components=components), observed)
 
 

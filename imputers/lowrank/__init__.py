@@ -14,11 +14,10 @@ from .model import factorise
     returns="log",
     grid={"sweeps": [3, 6, 12]},
     cost=0.15,
-    citation="cellarena",
     designed_on=DESIGN_DATA,
 )
 def lowrank(observed: Observed, *, seed: int, sweeps: int = 6) -> Floats:
-    """What a zero would be had it been detected: the value of one count plus a Bayesian low-rank excess."""
+    """Our own: what a zero would be had it been detected: the value of one count plus a Bayesian low-rank excess."""
     one_count, excess = above_one_count(observed)
     cells, genes = factorise(excess, np.log(observed.size_factors), sweeps=sweeps, seed=seed)
     filled = np.empty(excess.shape, np.float32)

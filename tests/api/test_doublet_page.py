@@ -58,6 +58,7 @@ def test_the_page_opens_with_verdicts_and_fits_a_phone(report, chromium):
         assert commonest[:20] in page.locator("figure", has_text="Parent types").text_content()
         page.get_by_text("Agreement", exact=True).click()
         assert page.get_by_role("row").filter(has_text="cxds").filter(has_text="sieve").first.is_visible()
+        assert page.get_by_text("Jaccard is the share").is_visible()
 
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         for width in (1400, 375):

@@ -1,5 +1,6 @@
 """What a run says first: in the terminal, in the advice, in the summary figure and on the leaderboard page."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -113,17 +114,27 @@ def test_a_cut_interval_is_marked(step, is_cut):
     )
 
 
+def test_a_lone_method_is_drawn_on_the_scale_of_its_controls():
+    (task,) = task_figures(results(records("doublet_real", {"oracle": 1, "a": 0.5, "random": 0.1}, step=0)))
+    with house_style():
+        (panel,) = task.ranking(task.boards[0], task.boards[0]).panels
+    low, high = panel.figure.axes[0].get_xlim()
+    assert low < 0.1 < 1 < high
+
+
 def test_a_whole_run_ends_with_one_screen():
     means = {f"method_{number}": 0.3 + number / 50 for number in range(12)}
     whole = results(
         *(records(name, means) for name in EXPERIMENTS),
         records("doublet_hvg", {"fragile": None}),
+        records("doublet_real", {"dead": None}),
         records("doublet_stability", {"oracle": 0.5}),
     )
     text = render(whole)
     assert len(text.splitlines()) <= 50
     assert max(map(len, text.splitlines())) <= 120
     assert all(f"({name}, real data)" in text for name, own in EXPERIMENTS.items() if own.headline)
+    assert re.search(r"13 +dead +failed", text)
     assert "fragile failed 5 of 5 cases, in doublet_hvg: raised Oops" in text
     assert "doublet_stability: Sanity bound broken. The oracle is perfect" in text
     named = render(whole, keyword="doublet_hvg and not seed1")

@@ -133,10 +133,10 @@ def test_headings_are_words_and_terms_are_explained_once(page):
 
 def test_a_caption_says_why_a_method_is_missing(page):
     later = page.locator("#doublet_hvg-simulated figcaption").first.inner_text()
-    assert re.search(
-        r"Not shown: [^(]*scdblfinder[^(]*\(not run: in this experiment the quick profile", later
-    )
-    assert "Failed runs of broken are drawn as the worst value" in later
+    assert re.search(r"Not run: [^(]*scdblfinder[^(]*\(here the quick profile leaves out", later)
+    assert later.count("Failed runs of broken are drawn as the worst value") == 1
+    table = page.locator("#doublet_hvg-simulated .table", has_text="by doublet rate").text_content()
+    assert "Failed runs of broken count as the worst value" in table
     for caption in page.locator("#doublet_real > figure figcaption").all_inner_texts():
         assert "Not shown: solo (skipped: needs scvi-tools)" in caption
 

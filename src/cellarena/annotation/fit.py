@@ -14,7 +14,7 @@ from cellarena.numerics.pca import leading_directions
 from cellarena.numerics.type_profiles import Pseudobulk, enrichment
 
 _MOST_CELLS, _MOST_GENES, _COMPONENTS, _GROUPS, _DECOYS = 1500, 4000, 5, 5, 30
-_SURE, _LIKELY = 4.5, 3  # standard errors
+SURE, _LIKELY = 4.5, 3  # standard errors
 _CLOSE_PROFILE, _WELL_EXPLAINED = 0.3, 0.15
 _ONE_POPULATION, _POPULATIONS, _HARDLY_EXPRESSED = 1.5, 2.5, 0.05
 _FEW_CELLS, _SMALL_SHARE, _FEW_COUNTS = 20, 0.01, 50_000
@@ -45,17 +45,17 @@ class Fit:
     def shows_nothing(self) -> bool:
         """One population, or few counts, may have only totals to show. Others must also differ as the types do."""
         root, alike = np.sqrt(self.genes), self.strengths[0] < _ONE_POPULATION
-        level = max(self.level * root / _SURE, (self.level * root + self.contrast) / np.sqrt(2) / _LIKELY)
+        level = max(self.level * root / SURE, (self.level * root + self.contrast) / np.sqrt(2) / _LIKELY)
         return bool(
-            self.contrast < _SURE
-            and self.profile * root < (_LIKELY if alike else _SURE)
+            self.contrast < SURE
+            and self.profile * root < (_LIKELY if alike else SURE)
             and not (level > 1 and (alike or self.counts < _FEW_COUNTS))
         )
 
     @property
     def is_clear(self) -> bool:
         """Whether the cells plainly differ as the types do, or plainly resemble one."""
-        return self.contrast > _SURE or self.profile > _CLOSE_PROFILE
+        return self.contrast > SURE or self.profile > _CLOSE_PROFILE
 
     @property
     def has_other_populations(self) -> bool:

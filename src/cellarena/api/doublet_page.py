@@ -31,9 +31,24 @@ _CAPTURE = (
 _RATES = "Bars give the share of cells that are called doublets, and black marks the expected rate."
 _ORIGINS = (
     "Pairs: the two types that each call is best explained by. Clusters: the share of each cluster's cells that are "
-    "called. Orange marks those that surely hold far more doublets than chance gives. Such a cluster may "
-    "be made of doublets, and such a pair may be cells that stick together."
+    "called."
 )
+_ENRICHED = (
+    " Orange marks those that surely hold far more doublets than chance gives. Such a cluster may be made of "
+    "doublets, and such a pair may be cells that stick together."
+)
+_NO_LABELS = (
+    "To see which cell types the doublets are made of, name a column of types or clusters with --label-key."
+)
+_COLUMNS = {
+    "summary": "Rates are shares of a capture's cells, from 0 to 1. The threshold is the lowest score that is called.",
+    "clusters": "By chance is the number of calls to expect if cells met at random. An enriched cluster surely has "
+    "over twice the odds of that.",
+    "pairs": "Clearly mixed are the calls that plainly hold both types. By chance is the number of those to expect if "
+    "cells met at random. An enriched pair surely has over twice the odds of that.",
+    "agreement": "Jaccard is the share of the cells that either method calls which both call. The rank correlation "
+    "compares the orders of their scores. Both are 1 where the methods agree fully.",
+}
 _SCORE_COLOURS = LinearSegmentedColormap.from_list("scores", ["#c5d3e0", "#e69f00", ORANGE, "#4a0d00"])
 _PALE = "#8fbcd9"
 _VERDICTS_IN_VIEW, _FIGURES_IN_VIEW, _MOST_BARS, _MOST_CAPTURES = 12, 2, 15, 100
@@ -49,13 +64,16 @@ def doublet_page(outcome: Outcome, found: Mapping[str, Scored]) -> str:
     ]
     if "pairs" in outcome.tables:
         blocks += map(Remark, enrichment_notes(outcome.tables["clusters"], outcome.tables["pairs"]))
+    else:
+        blocks.append(Remark(_NO_LABELS))
     blocks.append(Remark(_TERMS))
     with house_style():
         if len(found) > 1:
             blocks.append(Plate("Calls by capture", [_rate_panel(outcome.summary)], _RATES))
         if "pairs" in outcome.tables:
             panels = list(_origin_panels(outcome.tables["pairs"], outcome.tables["clusters"]))
-            blocks.append(Plate("Parent types", panels, _ORIGINS))
+            is_enriched = any(outcome.tables[name]["enriched"].any() for name in ("pairs", "clusters"))
+            blocks.append(Plate("Parent types", panels, _ORIGINS + _ENRICHED * is_enriched))
         plates = [
             Plate(f"Capture {name}" if len(found) > 1 else "Scores and calls", panels, _CAPTURE)
             for name in names
@@ -65,7 +83,7 @@ def doublet_page(outcome: Outcome, found: Mapping[str, Scored]) -> str:
     blocks += [Folded(plate.title, [plate]) for plate in plates[_FIGURES_IN_VIEW:]]
     if len(plates) < sum(np.isfinite(scored.screened.scores).any() for scored in found.values()):
         blocks.append(Remark(f"Only the {len(plates)} largest captures are drawn."))
-    return outcome_page("Doublets", outcome, _lead(outcome.summary, verdicts), blocks)
+    return outcome_page("Doublets", outcome, _lead(outcome.summary, verdicts), blocks, _COLUMNS)
 
 
 def _lead(summary: pd.DataFrame, verdicts: Mapping[str, Verdict]) -> str:

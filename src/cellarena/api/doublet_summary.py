@@ -122,7 +122,9 @@ def verdict(scored: Scored) -> Verdict:
     if scored.rate_was_given:
         finding += f" You gave a rate of {own.expected_rate:.1%}."
     elif is_assumed:
-        finding += f" The counts give no rate of their own; {own.expected_rate:.1%} was expected."
+        finding += (
+            f" The counts do not show the rate, so the calls rest on the expected {own.expected_rate:.1%}."
+        )
     else:
         finding += f" The estimated rate is {own.estimated_rate:.1%}; {own.expected_rate:.1%} was expected."
     flags = tuple(_flags(scored))

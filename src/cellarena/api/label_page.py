@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import Normalize
 
+from cellarena.annotation.fit import SURE
 from cellarena.annotation.labelling import HIGH_SCORE, LOW_SCORE
 from cellarena.api.annotate import Findings
 from cellarena.api.outcome import Outcome
@@ -21,11 +22,11 @@ _TERMS = (
     "cell's score is the method's probability that its label is right. A type's labels are confident if their "
     f"median score is {HIGH_SCORE} or more, doubtful if it is under {LOW_SCORE}, and uncertain in between. Scores "
     "are low where cells have few counts, and where the reference lacks their true type, has few cells of it or "
-    "does not tell it from others."
+    "does not tell it from others. Take a doubtful label as a guess until marker genes bear it out."
 )
 _SCORES = (
     "In the first panel, a dot is a type's median score, its bar spans half of its cells, and its line 90%. "
-    "Doubtful types are orange. The second panel counts all cells by their score."
+    "The second panel counts all cells by their score."
 )
 _SHARES = (
     "Bars give each type's share of the query, and black marks its share of the reference. They differ for sorted "
@@ -34,7 +35,7 @@ _SHARES = (
 _MARKERS = (
     "Each row is the cells that got one label, and each column a type of the reference. A number is the correlation "
     "between the genes that are more open in those cells and the genes that the type expresses more. A row should "
-    "peak on the diagonal; the labels were chosen by these genes, so a faint diagonal proves little."
+    "peak on the diagonal; the labels were chosen by these genes, so even wrong ones give a faint diagonal."
 )
 _PARTS = {"query": "query's gene activity", "bridge": "RNA of the bridge (the cells with both RNA and ATAC)"}
 _VERDICTS_IN_VIEW, _MOST_TYPES, _MOST_IN_HEAT_MAP = 15, 60, 20
@@ -55,12 +56,14 @@ def label_page(outcome: Outcome, findings: Findings) -> str:
         Remark(_inputs(outcome.tables["inputs"])),
     ]
     with house_style():
-        blocks.append(Plate("Scores", list(_score_panels(found[:_MOST_TYPES], outcome.columns)), _SCORES))
+        drawn = found[:_MOST_TYPES]
+        caption = _SCORES + " Doubtful types are orange." * ("doubtful" in {*drawn["verdict"]})
+        blocks.append(Plate("Scores", list(_score_panels(drawn, outcome.columns)), caption))
         blocks.append(Plate("Shares of the types", [_share_panel(types)], _SHARES))
         if findings.markers is not None and len(found) > 1:
             panel = _marker_panel(findings.markers, list(found["type"]))
             blocks.append(Plate("Marker genes of query and reference", [panel], _MARKERS))
-    return outcome_page("Cell types", outcome, _lead(found, findings), blocks)
+    return outcome_page("Cell types", outcome, _lead(found, findings), blocks, {})
 
 
 def _lead(found: pd.DataFrame, findings: Findings) -> str:
@@ -88,10 +91,10 @@ def _fit_remarks(findings: Findings) -> Iterator[Remark]:
     for part, fit in findings.fits.items():
         words = "well" if fit.is_clear else "only weakly"
         evidence = (
-            f"The cells differ as its types do by {max(fit.contrast, 0):.0f} standard errors more than by chance, "
-            f"where 5 is clear; the genes' totals correlate with its own at {fit.level:.2f}."
+            f"Its types show among these cells with a strength of {max(fit.contrast, 0):.1f}, where 0 is chance and "
+            f"over {SURE} is clear. The genes' overall levels in the two correlate at {fit.level:.2f}."
         )
-        if fit.is_clear and fit.contrast < 5:
+        if fit.is_clear and fit.contrast <= SURE:
             evidence = f"Taken together, the cells resemble one of its types, with a correlation of {fit.profile:.2f}."
         yield Remark(
             f"The reference fits the {_PARTS[part]} {words}. {evidence}", "fine" if fit.is_clear else "alarm"

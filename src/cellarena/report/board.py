@@ -81,6 +81,11 @@ class Board:
                 )
         return values
 
+    def failed(self, metric: str) -> set[str]:
+        """The methods among whose `values` is a failure's, which would pass for a poor result."""
+        values = self.values(metric)
+        return {r.method for r in self.records if r.status == "failed" and r.case in values.get(r.method, ())}
+
     def covering(self, metric: str) -> set[str]:
         """The methods whose means compare: they have a value, or a failure, at every data set and grid point.
 

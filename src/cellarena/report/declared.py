@@ -10,7 +10,7 @@ from typing import Any
 from cellarena.base.errors import InputError
 from cellarena.report import tables
 from cellarena.report.board import Board, joined_inputs
-from cellarena.report.table import Table, directions
+from cellarena.report.table import Table, directions, listed
 
 
 def declared_tables(board: Board) -> Iterator[Table]:
@@ -19,6 +19,8 @@ def declared_tables(board: Board) -> Iterator[Table]:
         title = f"{board.title}: {declaration['title']}"
         metrics = options.get("metrics", [options.get("metric", "")])
         notes = directions(board.experiment, filter(part.measured, metrics))
+        if failed := sorted({method for metric in metrics for method in part.failed(metric)}):
+            notes.append(f"Failed runs of {listed(failed)} count as the worst value.")
         for table in make(part, title, **options):
             if table.rows:
                 # Tests and spreads are about a metric without being its values.

@@ -142,7 +142,9 @@ class TaskFigures:
             if reason := _why_absent(board, part, plugin, metrics):
                 reasons[reason].append(plugin)
         for reason, plugins in reasons.items():
-            yield f"Not shown: {listed(plugins)} ({reason.rstrip('.')})."
+            # Their published values may be shown all the same.
+            how = "Not shown" if ran & {*plugins} else "Not run"
+            yield f"{how}: {listed(plugins)} ({reason.rstrip('.')})."
 
 
 def task_figures(results: Results) -> Iterator[TaskFigures]:
@@ -175,7 +177,4 @@ def _why_not_run(board: Board) -> str:
     name = board.records[0].profile
     if (profile := board.experiment.profiles.get(name)) is None or profile.max_cost == float("inf"):
         return "not chosen for this run"
-    return (
-        f"not run: in this experiment the {name} profile leaves out methods that need over {profile.max_cost:g} s "
-        "on a typical input, or --method chose others"
-    )
+    return f"here the {name} profile leaves out methods that take over {profile.max_cost:g} s, or --method chose others"

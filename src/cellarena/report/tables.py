@@ -168,7 +168,7 @@ def means(
     ]
     endings = {str(entry)[-1] for row in rows for entry in row[1:]}
     notes = [f"In brackets: {published}"] * (")" in endings) + [FEWER_CASES] * ("*" in endings)
-    notes += [f"The columns are the values of {spoken(by)}."] * (by not in (None, "dataset"))
+    notes += [f"Each column is one value of “{spoken(by)}”."] * (by not in (None, "dataset"))
     yield Table(title, ["method", *columns], rows, notes)
 
 

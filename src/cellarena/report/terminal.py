@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from cellarena.base.text import counted, terminal_text
 from cellarena.report.advice import Advice, opening
@@ -76,7 +76,8 @@ def _short_ranking(advice: Advice, colour: bool) -> str:
     basis = f"{quantity(board.experiment, contest.metric)}; {contest.units}" + "; not tested" * bool(
         contest.untested
     )
-    lines = _in_columns([own for own in contest.standings() if own.method in contest.rivals])
+    table = [own for own in contest.standings() if own.method in contest.rivals]
+    lines = _in_columns(table, passing={own.method for own in advice.rivals})
     lines += [f"  No rank, for lack of results: {', '.join(contest.lacking)}"] * bool(contest.lacking)
     heading = terminal_text(title).replace("\n", " ")
     return (
@@ -86,8 +87,8 @@ def _short_ranking(advice: Advice, colour: bool) -> str:
     )
 
 
-def _in_columns(table: Sequence[Standing]) -> list[str]:
-    """Down as many columns as fit."""
+def _in_columns(table: Sequence[Standing], passing: Collection[str]) -> list[str]:
+    """Down as many columns as fit. A method that never passed has no mean of its own."""
     lines: list[str] = []
     for rows in range(1, len(table) + 1):
         lines = [""] * rows
@@ -95,7 +96,8 @@ def _in_columns(table: Sequence[Standing]) -> list[str]:
             column = table[start : start + rows]
             longest = max(len(own.method) for own in column)
             for row, own in enumerate(column):
-                lines[row] += f"  {own.place:<3}{own.method:<{longest}} {shown(own.mean):>6} "
+                value = shown(own.mean) if own.method in passing else "failed"
+                lines[row] += f"  {own.place:<3}{own.method:<{longest}} {value:>6} "
         if len(lines[0]) <= _WIDTH:
             break
     return [line.rstrip() for line in lines]

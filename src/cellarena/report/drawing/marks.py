@@ -37,10 +37,9 @@ def plain_methods(board: Board) -> list[str]:
 
 
 def failures_note(board: Board, metric: str) -> str:
-    """For a figure of `board.values(metric)`, where a failure would pass for a poor result."""
-    found, drawn = board.values(metric), plain_methods(board)
-    failed = {r.method for r in board.records if r.status == "failed" and r.case in found.get(r.method, ())}
-    names = [method for method in drawn if method in failed]
+    """For a figure of `board.values(metric)`."""
+    failed = board.failed(metric)
+    names = [method for method in plain_methods(board) if method in failed]
     return f"Failed runs of {listed(names)} are drawn as the worst value." if names else ""
 
 
@@ -101,7 +100,7 @@ def metric_parts(
                     "Controls are grey."
                     * any(r.role == "control" and r.method in values for r in part.records)
                 ]
-                yield axes, metric, values, [*notes, failures_note(part, metric)]
+                yield axes, metric, values, [*notes, failures_note(board, metric)]
 
 
 def plot_width(panels: int, margins: float, *, legend: float = 0) -> float:

@@ -61,9 +61,8 @@ def _ranking(table: Sequence[Standing], contest: Contest, palette: Palette, axis
     means = [own.mean or 0.0 for own in table]
     spans = [own.interval or (middle, middle) for own, middle in zip(table, means, strict=True)]
     # A control far off the scale would squeeze the methods together, so it becomes an arrow at the edge.
-    ranked = np.array(
-        [span for own, span in zip(table, spans, strict=True) if own.method in contest.rivals] or spans
-    )
+    of_rivals = [span for own, span in zip(table, spans, strict=True) if own.method in contest.rivals]
+    ranked = np.array(of_rivals if len(of_rivals) > 1 and np.ptp(of_rivals) else spans)
     reach = np.ptp(ranked) or 0.1
     near = [middle for middle in means if ranked.min() - reach < middle < ranked.max() + reach]
     low, high = min(ranked.min(), *near) - 0.06 * reach, max(ranked.max(), *near) + 0.06 * reach
@@ -114,7 +113,7 @@ def _against_time(
         for own in table
         if own.method in contest.rivals and own.method in times
     }
-    if points:
+    if len(points) > 1:
         axes = new_axes(290, max(ROW_POINTS * len(table), 150), "Accuracy against time", right=20)
         for method, point in points.items():
             axes.plot(*point, **palette.marks(method, markersize=6.5))

@@ -50,7 +50,7 @@ def panels(
                 if len(levels) <= 5 and (log or (np.diff(levels) > np.ptp(levels) / 7).all()):
                     axes.set_xticks(levels)
                 drawn.update(methods)
-                yield finished(axes, f"{metric} by {axis} {title}", *notes, failures_note(part, metric))
+                yield finished(axes, f"{metric} by {axis} {title}", *notes, failures_note(board, metric))
     if drawn:
         yield palette.legend([method for method in ranked if method in drawn])
 
