@@ -57,19 +57,24 @@ def label(atac_run):
     return run
 
 
+def assert_same_labels(found, expected):
+    """Under pandas 3 an AnnData's barcodes have the type `str`, and those read from a file `object`."""
+    pd.testing.assert_frame_equal(found, expected, check_index_type=False)
+
+
 @pytest.mark.parametrize("bridge", [False, True])
 def test_fragments_give_the_labels_of_their_matrices(atac_run, label, bridge):
     others = atac_run.bridge if bridge else {}
     expected = label(activity=atac_run.activity, peaks=atac_run.peaks, **others)
     found = label(fragments=atac_run.outs, gene_models=atac_run.gtf, **others)
-    pd.testing.assert_frame_equal(found, expected)
+    assert_same_labels(found, expected)
     assert accuracy(found, atac_run.peaks) > 0.9
 
 
 def test_listed_cells_are_counted_on_the_bridges_peaks(atac_run, label):
     cells = atac_run.peaks.obs_names[::-2]
     found = label(fragments=atac_run.outs / "fragments.tsv.gz", cells=list(cells), **atac_run.bridge)
-    pd.testing.assert_frame_equal(found, label(peaks=atac_run.peaks[cells], **atac_run.bridge))
+    assert_same_labels(found, label(peaks=atac_run.peaks[cells], **atac_run.bridge))
 
 
 @pytest.mark.parametrize("source", ["fragments", "peaks"])

@@ -62,7 +62,7 @@ def test_the_tolerable_share_follows_the_loading():
 def test_the_calibration_error_agrees_with_scikit_learns_curve(seed):
     rng = np.random.default_rng(seed)
     scores, truth = rng.random(300), rng.random(300) < rng.uniform(0.1, 0.9)
-    observed, stated = calibration_curve(truth, scores, n_bins=10)
+    observed, stated = calibration_curve(truth, scores, n_bins=10, strategy="uniform")
     expected = np.average(np.abs(observed - stated), weights=np.histogram(scores, 10, (0, 1))[0])
     assert calibration(Detection(scores), truth) == pytest.approx({"calibration_error": expected})
     assert calibration(Detection(scores * 7), truth) == {}

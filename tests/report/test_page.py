@@ -127,7 +127,7 @@ def test_headings_are_words_and_terms_are_explained_once(page):
     grid = page.locator("#imputation_grids figure").first
     assert {"autoencoder: NRMSE"} <= set(texts := grid.locator("svg text").all_text_contents())
     assert any(text.startswith("better ") for text in texts)
-    ranking = page.locator("#doublet_real .table").first.text_content()
+    ranking = page.locator("#doublet_real .table", has_text="95% interval").first.text_content()
     assert ("time (s)" in ranking, "Lower is better for" in ranking) == (True, True)
 
 
