@@ -293,7 +293,8 @@ def test_the_page_opens_with_verdicts_wide_and_on_a_phone(atac_run, chromium, tm
         page.goto((tmp_path / "page.html").as_uri())
         assert "Check the labels of" in page.locator(".lead").inner_text()
         flagged, fine = (" ".join(page.locator(f".{tone}").all_inner_texts()) for tone in ("alarm", "fine"))
-        assert re.search(r"<img src=x>: doubtful. \d+ cells", flagged)
+        (score,) = re.findall(r"<img src=x>: doubtful. \d+ cells .*? median score of (0\.\d+)", flagged)
+        assert score in page.get_by_role("row").filter(has_text="<img src=x>").inner_text().split()
         assert all(f"{name}: confident" in fine for name in set(names[~common]))
         assert "fits the query's gene activity well" in fine
         text = page.inner_text("body")

@@ -16,6 +16,7 @@ from cellarena.base.text import counted
 from cellarena.report.drawing.marks import heat_table, method_rows, scale
 from cellarena.report.drawing.panel import INK, Panel, finished, house_style, new_axes
 from cellarena.report.html.page import Block, Folded, Plate, Remark
+from cellarena.report.table import shown
 
 _TERMS = (
     "The query is the ATAC cells that were labelled, and the reference the RNA cells whose types they got. A "
@@ -79,7 +80,7 @@ def _lead(found: pd.DataFrame, findings: Findings) -> str:
 def _remark(own: pd.Series, cells: int) -> Remark:
     text = (
         f"{own['type']}: {own['verdict']}. {counted(own['cells'], 'cell')} ({own['cells'] / cells:.1%}), with a "
-        f"median score of {np.floor(100 * own['median_score']) / 100:.2f}. {own['remark']}"
+        f"median score of {shown(own['median_score'])}. {own['remark']}"
     )
     return Remark(text.strip(), "fine" if own["verdict"] == "confident" and not own["remark"] else "alarm")
 
