@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
+from matplotlib.text import Text
 from typer.testing import CliRunner
 
 from cellarena.cli.main import app
@@ -12,6 +13,7 @@ from cellarena.report.board import boards_by_task
 from cellarena.report.criteria import criteria
 from cellarena.report.drawing.marks import CUT_INTERVAL
 from cellarena.report.drawing.panel import house_style
+from cellarena.report.figures import heatmap
 from cellarena.report.markdown import leaderboard_page
 from cellarena.report.plates import task_figures
 from cellarena.report.terminal import render
@@ -120,6 +122,14 @@ def test_a_lone_method_is_drawn_on_the_scale_of_its_controls():
         (panel,) = task.ranking(task.boards[0], task.boards[0]).panels
     low, high = panel.figure.axes[0].get_xlim()
     assert low < 0.1 < 1 < high
+
+
+def test_a_lone_method_is_coloured_on_the_scale_of_its_controls():
+    (task,) = task_figures(results(records("doublet_real", {"oracle": 1, "a": 0.5, "random": 0.1}, step=0)))
+    with house_style():
+        panel = next(heatmap.panels(task.boards[0], task.palette, metric="auprc"))
+    words = [text.get_text() for text in panel.figure.findobj(Text)]
+    assert {"worse 0.100", "1.000 better"} <= set(words)
 
 
 def test_a_whole_run_ends_with_one_screen():

@@ -71,6 +71,7 @@ def test_a_misspelt_metric_fails(method):
         (record("m", 0.9), {"min_datasets": 3}, "it needs 3 data sets, and has 1 for m"),
         (record("m", 0.9), {"metric": "f1"}, "m has no f1"),
         (record("m", 0.9), {"exempt": ["m"]}, "m is exempt"),
+        (record("m", 0.0), {"over": "m", "relative": True}, "it takes a share of m's auprc, which is 0"),
         (record("m", 0.9, "tiny"), {}, "bounds leave out tiny"),
         (record("m", "skipped", reason="needs torch"), {}, "m skipped: needs torch"),
     ],
@@ -114,6 +115,21 @@ def test_a_bound_can_hold_the_worst_case_or_level():
     assert "at rate 2 is 0.55" in str(by_rate)
     assert "on a, rate 2, seed 1 is 0.3" in str(by_case)
     assert judged(records, each="rate", at_least=0, at_most=0.8)[0].status == "failed"
+
+
+@pytest.mark.parametrize("size", [0.001, 1, 1000])
+def test_a_relative_bound_does_not_depend_on_the_size_of_the_values(size):
+    records = [
+        record("m", 3 * size),
+        record("other", 2 * size),
+        record("m", 1.1, "b"),
+        record("other", 1, "b"),
+    ]
+    (held,), (broken,) = (judged(records, over="other", relative=True, at_least=own) for own in (0.29, 0.31))
+    assert (held.status, broken.status) == ("passed", "failed")
+    assert broken.reason.endswith("as a share of the latter, is 0.3, and must be at least 0.31")
+    with pytest.raises(TypeError, match="needs over"):
+        bounded(relative=True)
 
 
 def test_the_mark_for_design_data_takes_patterns_in_any_letter_case():

@@ -1,5 +1,6 @@
 """Judge an experiment's sanity bounds. They hold means, so they wait until every case has run."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
@@ -104,9 +105,17 @@ def _judged(board: Board, bound: Bound, method: str) -> Verdict:
     values = paired(measured[method], measured[bound.over]) if bound.over else measured[method]
     if (datasets := len({dataset for dataset, _, _ in values})) < max(bound.min_datasets, 1):
         return skipped(f"it needs {counted(bound.min_datasets, 'data set')}, and has {datasets} for {method}")
+    subject = f"{method}'s mean {bound.metric}" + (f" minus {bound.over}'s" if bound.over else "")
+    if bound.relative and bound.over:
+        theirs = measured[bound.over]
+        if not all(theirs[case] for case in values):
+            return skipped(f"it takes a share of {bound.over}'s {bound.metric}, which is 0")
+        values = {case: lead / abs(theirs[case]) for case, lead in values.items()}
+        subject += ", as a share of the latter,"
     place, value = _worst(part, bound, values)
-    subject = f"{method}'s mean {bound.metric}" + (f" minus {bound.over}'s" if bound.over else "") + place
-    reason = f"{subject} is {value:.4g}; the bound is {bound.at_least:g} to {bound.at_most:g}"
+    limits = {"at least": bound.at_least, "at most": bound.at_most}
+    wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+    reason = f"{subject}{place} is {value:.4g}, and must be {wanted}"
     return Verdict(bound, method, "passed" if bound.at_least <= value <= bound.at_most else "failed", reason)
 
 

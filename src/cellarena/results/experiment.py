@@ -96,6 +96,8 @@ class Bound:
     """A name, or "cited" for each method with a citation."""
     metric: str
     over: str | None = None
+    relative: bool = False
+    """The lead is a share of the other method's value, for a metric whose size depends on the data set."""
     at_least: float = -math.inf
     at_most: float = math.inf
     where: dict[str, Any] = field(default_factory=dict)
@@ -107,6 +109,8 @@ class Bound:
     def __post_init__(self) -> None:
         if math.isinf(self.at_least) and math.isinf(self.at_most):
             raise TypeError(f"the bound {self.claim!r} needs at_least or at_most")
+        if self.relative and not self.over:
+            raise TypeError(f"the bound {self.claim!r} is relative, so it needs over")
 
 
 @dataclass(frozen=True)

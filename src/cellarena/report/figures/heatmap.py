@@ -24,9 +24,8 @@ def panels(
         return
     values = [[mean(column.get(method, {})) for column in columns] for method in methods]
     published = None if board.simulated else published
-    rivals = [
-        row for method, row in zip(methods, values, strict=True) if not palette[method].dashes
-    ] or values
+    rivals = [row for method, row in zip(methods, values, strict=True) if not palette[method].dashes]
+    rivals = rivals if len(rivals) > 1 else values  # a lone method has only the controls to be set against
     table = experiment.published.get(metric, {}) if published else {}
     datasets = [name for name in table if name != "methods"]
     known = [
