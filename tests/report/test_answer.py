@@ -14,6 +14,7 @@ from cellarena.report.criteria import criteria
 from cellarena.report.drawing.marks import CUT_INTERVAL
 from cellarena.report.drawing.panel import house_style
 from cellarena.report.figures import heatmap
+from cellarena.report.leaderboard import leaderboard
 from cellarena.report.markdown import leaderboard_page
 from cellarena.report.plates import task_figures
 from cellarena.report.terminal import render
@@ -114,6 +115,29 @@ def test_a_cut_interval_is_marked(step, is_cut):
         is_cut,
         [1] * is_cut,
     )
+
+
+def test_a_caution_stands_beside_its_method_and_equal_winners_name_their_ties():
+    noisy = records("doublet_clustering", {"close": 1.1, "contaminated": 1.3}, step=-0.5)
+    (task,) = boards_by_task(
+        results(
+            records("doublet_clustering", {"a": 1, "b": 1}, step=0.5),
+            noisy,
+            records("doublet_hvg", {"a": 0.3, "contaminated": 0.8}),
+        )
+    ).values()
+    _, use, _, why = next(row for row in advice_table("", task).rows if "clustering" in row[0])
+    assert use == "a (for this alone), b or no method"
+    assert "They cannot be told from close." in why
+
+
+def test_a_ranking_has_no_empty_column_and_no_negative_count():
+    trees = records("doublet_trajectory", {"a": 1, "b": 2}, step=0.5)
+    genes = [replace(own, params={"shape": "other"}, metrics={"tscan_recall": 1.0}) for own in trees]
+    ((board,),) = boards_by_task(results(trees, genes)).values()
+    table = leaderboard(board)
+    assert not [heading for heading in table.header if "recall" in heading]
+    assert table.rows[0][3].startswith("0.000 to ")
 
 
 def test_a_lone_method_is_drawn_on_the_scale_of_its_controls():

@@ -75,6 +75,14 @@ class Advice:
         return _some(self.best, "or")
 
     @property
+    def use(self) -> str:
+        """The choice, with a caution beside a method that does harm elsewhere."""
+        if not any(harm.is_repeated for harm in self.harms):
+            return self.choice
+        first = self.rivals[0].method
+        return f"{first} (for this alone){self.choice.removeprefix(first)}"
+
+    @property
     def certainty(self) -> str:
         """In a few words."""
         contest = self.contest
@@ -115,6 +123,8 @@ class Advice:
             text = f"{first.method} has {value}, and no rival {rivals}."
         elif len(self.best) > 1:
             text = f"{_some(self.best)} do equally well, with {value}."
+            if close := [method for method in self.tied if method not in self.best]:
+                text += f" They cannot be told from {_some(close)}."
         elif contest.untested:
             text = f"{first.method} has {value}, and the next best, {others[0].method}, has {shown(others[0].mean)}."
         elif self.tied:
@@ -208,7 +218,7 @@ def advice_table(title: str, boards: Sequence[Board]) -> Table:
     rows: list[list[Cell]] = [
         [
             own.purpose,
-            own.choice + " (for this alone)" * any(harm.is_repeated for harm in own.harms),
+            own.use,
             sentence(own.certainty),
             f"{own.verdict}\n{own.warning}".strip(),
         ]

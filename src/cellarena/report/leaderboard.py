@@ -19,7 +19,11 @@ _MARKS = {
 
 def leaderboard(board: Board, *, most_beside: int | None = None) -> Table:
     ranking, records, contest = board.experiment.ranking, board.by_method(), Contest(board)
-    measured = [(metric, values) for metric in ranking.beside if (values := contest.board.values(metric))]
+    measured = [
+        (metric, values)
+        for metric, values in ((metric, contest.board.values(metric)) for metric in ranking.beside)
+        if any(on_cases(own, contest.cases) for own in values.values())
+    ]
     beside = dict(measured[:most_beside])
     table = contest.standings()
     rows: list[list[Cell]] = []

@@ -33,7 +33,7 @@ _SHARES = {
     "recall",
     "jaccard",
 }
-_ERRORS = {"nrmse", "mse", "deviance", "rate_error"}
+_ERRORS = {"nrmse", "mse", "deviance", "rate_error", "cluster_errors", "tree_errors"}
 
 
 @dataclass(frozen=True)
