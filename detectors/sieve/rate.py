@@ -149,7 +149,7 @@ def weigh_prior(reading: Reading, prior: float) -> tuple[float, str | None]:
     if reading.estimate > 1.5 * rate:
         return rate, (
             f"up to {reading.estimate:.0%} of the cells may be doublets, but the data do not prove it, so "
-            f"{_DECIDED}; if you know the rate, give it with --expected-rate"
+            f"{_DECIDED}{' in part' * (rate > unproven)}; if you know the rate, give it with --expected-rate"
         )
     return rate, _unseen(rate, reading)
 

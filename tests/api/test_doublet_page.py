@@ -1,11 +1,14 @@
 """The page of `detect`, in a real browser."""
 
+import re
+
 import anndata
 import numpy as np
 import pytest
 from scipy import sparse
 
 from cellarena import detect_doublets
+from cellarena.doublets.task import example
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 
@@ -65,3 +68,10 @@ def test_the_page_opens_with_verdicts_and_fits_a_phone(report, chromium):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert errors == []
+
+
+def test_a_rate_that_the_counts_moved_is_not_put_down_to_the_expected_one(tmp_path):
+    detect_doublets(example().counts, report=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "the expected rate decided the calls in part" in page
+    assert re.search(r"lean on the expected 0\.3%\. What they do show moved it to [2-5]\.\d%", page)

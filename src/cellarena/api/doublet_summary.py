@@ -123,8 +123,10 @@ def verdict(scored: Scored) -> Verdict:
         finding += f" You gave a rate of {own.expected_rate:.1%}."
     elif is_assumed:
         finding += (
-            f" The counts do not show the rate, so the calls rest on the expected {own.expected_rate:.1%}."
+            f" The counts do not settle the rate, so the calls lean on the expected {own.expected_rate:.1%}."
         )
+        if own.estimated_rate is not None and abs(own.estimated_rate - own.expected_rate) > _FAR_POINTS:
+            finding += f" What they do show moved it to {own.estimated_rate:.1%}."
     else:
         finding += f" The estimated rate is {own.estimated_rate:.1%}; {own.expected_rate:.1%} was expected."
     flags = tuple(_flags(scored))
