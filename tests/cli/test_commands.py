@@ -13,6 +13,13 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "pytest", "rich"}
 
 
+def test_the_command_the_changelog_and_the_citation_file_give_one_version(workspace, pytestconfig):
+    name, version = workspace.run("--version").stdout.split()
+    assert name == "cellarena"
+    assert f"\n## {version}\n" in (pytestconfig.rootpath / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert f"\nversion: {version}\n" in (pytestconfig.rootpath / "CITATION.cff").read_text(encoding="utf-8")
+
+
 def test_a_new_plugin_is_listed_and_ranked_as_written(workspace):
     assert "--plugin fresh.py" in workspace.run("new", "detector", "fresh").stdout
     listing = workspace.run("list", "--plugin", "fresh.py").stdout

@@ -32,6 +32,23 @@ def main() -> None:
         sys.exit(1 if isinstance(error, MethodFailed) else 2)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from cellarena.base.installation import release
+
+        typer.echo(f"cellarena {release()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def bench(context: typer.Context) -> None:
     """Run the benchmarks, from any folder: ours, and in a study of your own also yours.
